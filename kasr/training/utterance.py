@@ -1,0 +1,41 @@
+"""One row of a corpus."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kasr.media import AudioSource, read_audio
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """A recording, or a part of one, and what is said in it.
+
+    Attributes:
+        audio: A path, the bytes of a file, or samples.
+        text: The transcript as it was written.
+        start: Seconds into `audio`; by default its beginning.
+        end: Seconds into `audio`; by default its end.
+        channel: The channel to take, from 0; by default all are mixed.
+        origin: Where the row was written, for messages: "train.csv:12".
+        sample_rate: The rate of `audio`, if it is samples.
+    """
+
+    audio: AudioSource
+    text: str
+    start: float | None = None
+    end: float | None = None
+    channel: int | None = None
+    origin: str = ""
+    sample_rate: int | None = None
+
+    def read(self, target_rate: int = 16000) -> np.ndarray:
+        """Float32 mono samples."""
+        return read_audio(
+            self.audio,
+            target_rate,
+            sample_rate=self.sample_rate,
+            channel=self.channel,
+            start=self.start,
+            end=self.end,
+        )
