@@ -1,0 +1,29 @@
+"""Text on its way into and out of a model: normalisers, tokenizers and error rates."""
+
+from kasr.text.lexicon import read_lexicon
+from kasr.text.normalizers import get_normalizer
+from kasr.text.phonemes import PhonemeTokenizer
+from kasr.text.scoring import ErrorCounts, ErrorRates, error_rates
+from kasr.text.spelling import ByteTokenizer, GraphemeTokenizer, WordTokenizer
+from kasr.text.subwords import SubwordTokenizer
+from kasr.text.tokenizer import BLANK, Tokenizer
+from kasr.text.training import train_tokenizer
+from kasr.text.words import join_words, split_words
+
+__all__ = [
+    "BLANK",
+    "ByteTokenizer",
+    "ErrorCounts",
+    "ErrorRates",
+    "GraphemeTokenizer",
+    "PhonemeTokenizer",
+    "SubwordTokenizer",
+    "Tokenizer",
+    "WordTokenizer",
+    "error_rates",
+    "get_normalizer",
+    "join_words",
+    "read_lexicon",
+    "split_words",
+    "train_tokenizer",
+]

@@ -1,0 +1,11 @@
+"""The tokenizers that a config may name. The table is fixed, so a preset cannot run code."""
+
+from kasr.text.phonemes import PhonemeTokenizer
+from kasr.text.spelling import ByteTokenizer, GraphemeTokenizer, WordTokenizer
+from kasr.text.subwords import SubwordTokenizer
+from kasr.text.tokenizer import Tokenizer
+
+KINDS: dict[str, type[Tokenizer]] = {
+    cls.kind: cls
+    for cls in (GraphemeTokenizer, WordTokenizer, SubwordTokenizer, ByteTokenizer, PhonemeTokenizer)
+}
