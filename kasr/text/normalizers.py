@@ -25,7 +25,7 @@ def basic(text: str) -> str:
 
 
 def english(text: str) -> str:
-    """English as it is spoken, in LibriSpeech's spelling: "Mr. Ng's 2nd" -> "mister ng's second"."""
+    """Spoken English, as LibriSpeech spells it: "Mr. Ng's 2nd" -> "mister ng's second"."""
     return basic(spell_out(strip_accents(_fold(text))))
 
 
