@@ -7,13 +7,14 @@ from collections.abc import Callable
 _PLAIN_LETTERS = str.maketrans(
     {"æ": "ae", "œ": "oe", "ß": "ss", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ı": "i"}
 )
-_TITLES = {"mr": "mister", "mrs": "missus", "dr": "doctor"}
+TITLES = {"mr": "mister", "mrs": "missus", "dr": "doctor"}
 _SYMBOLS = {"&": "and", "%": "percent", "+": "plus", "=": "equals", "@": "at", "°": "degrees"}
 _CURRENCIES = {
     "$": ("dollar", "dollars", "cent", "cents"),
     "€": ("euro", "euros", "cent", "cents"),
     "£": ("pound", "pounds", "penny", "pence"),
 }
+_FRACTIONS = {"2": ("half", "halves"), "4": ("quarter", "quarters")}
 _INTEGER = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)"
 _NUMBER = rf"(?:{_INTEGER}(?:\.[0-9]+)?|(?<![\w.])\.[0-9]+)"
 _LONGEST_QUANTITY = 15  # Digits. Anything longer is a code, read digit by digit.
@@ -21,8 +22,11 @@ _LONGEST_QUANTITY = 15  # Digits. Anything longer is a code, read digit by digit
 
 def strip_accents(text: str) -> str:
     """Takes accents off Latin letters in lower-case text. Other scripts keep theirs."""
-    letters = unicodedata.normalize("NFD", text).translate(_PLAIN_LETTERS)
-    return unicodedata.normalize("NFC", re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", letters))
+    kept = ""
+    for character in unicodedata.normalize("NFD", text).translate(_PLAIN_LETTERS):
+        if not (unicodedata.combining(character) and "a" <= kept[-1:] <= "z"):
+            kept += character
+    return unicodedata.normalize("NFC", kept)
 
 
 def spell_out(text: str) -> str:
@@ -74,6 +78,13 @@ def _clock(match: re.Match[str]) -> str:
     return f" {hour} {'oh' if minutes < 10 else ''} {_integer(str(minutes))} "
 
 
+def _fraction(match: re.Match[str]) -> str:
+    count, parts = match.groups()
+    one = _integer(parts, "ordinal")
+    one, many = _FRACTIONS.get(parts, (one, f"{one}s"))
+    return f" {_integer(count)} {one if count == '1' else many} "
+
+
 def _decade(match: re.Match[str]) -> str:
     return " " + re.sub("y$", "ie", _year_or_number(match[1])) + "s "
 
@@ -84,8 +95,8 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], str]]] = [
     (rf"([$€£])\s?({_NUMBER})(\s(?:thousand|[mb]illion|trillion)\b)?", _money),
     (r"\b([01]?[0-9]|2[0-3]):([0-5][0-9])(?![0-9])(?=(\s?[ap]\.?m\b)?)", _clock),
     (rf"({_INTEGER})(?:st|nd|rd|th)\b", lambda m: f" {_integer(m[1], 'ordinal')} "),
+    (r"([0-9]+)⁄([0-9]+)", _fraction),  # The fraction slash: "1/2" may be a date.
     (r"\b([0-9]+0)'?s\b", _decade),
     (rf"({_NUMBER})('s\b)?", lambda m: f" {_year_or_number(m[1])}{m[2] or ''} "),
     (f"[{''.join(_SYMBOLS)}]", lambda m: f" {_SYMBOLS[m[0]]} "),
-    (rf"(?<![^\W_])({'|'.join(_TITLES)})(?![^\W_]|'\w)", lambda m: _TITLES[m[1]]),
 ]

@@ -5,11 +5,11 @@ import unicodedata
 from collections.abc import Callable
 
 from kasr.errors import InputError
-from kasr.text.english import spell_out, strip_accents
+from kasr.text.english import TITLES, spell_out, strip_accents
 from kasr.text.words import join_words, split_words
 
 _APOSTROPHES = str.maketrans(dict.fromkeys("‘’ʼ`´", "'"))
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200e\u200f\u2060\ufeff"))
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200e\u200f\u2060\ufe0e\ufe0f\ufeff"))
 _OUTER_APOSTROPHE = re.compile(r"(?<![^\W\d])'|'(?![^\W\d])")
 
 
@@ -20,13 +20,17 @@ def none(text: str) -> str:
 
 def basic(text: str) -> str:
     """Lower case with no punctuation, in any script. "l'eau" keeps its apostrophe."""
-    words = split_words(_strip_punctuation(_fold(text)))
-    return join_words(split_words(_OUTER_APOSTROPHE.sub(" ", " ".join(words))))
+    spaced = " ".join(split_words(_strip_punctuation(_fold(text))))
+    words = _OUTER_APOSTROPHE.sub(" ", spaced).split()
+    # An emoji leaves marks and joiners behind.
+    return join_words(word for word in words if any(map(str.isalnum, word)))
 
 
 def english(text: str) -> str:
     """Spoken English, as LibriSpeech spells it: "Mr. Ng's 2nd" -> "mister ng's second"."""
-    return basic(spell_out(strip_accents(_fold(text))))
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " and ", text)  # Or "2½" would fold to 21 halves.
+    words = basic(spell_out(strip_accents(_fold(text)))).split()
+    return " ".join(TITLES.get(word, word) for word in words)
 
 
 NORMALIZERS = {"english": english, "basic": basic, "none": none}

@@ -1,6 +1,6 @@
 """Phonemes, through a pronunciation lexicon."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -39,10 +39,11 @@ class PhonemeTokenizer(Tokenizer):
         for word, pronunciations in self.lexicon.items():
             for pronunciation in pronunciations:
                 self._words.setdefault(tuple(pronunciation.split()), word)
+        self._longest = max(len(split_words(entry)) for entry in self.lexicon)
         super().__init__([BLANK, " ", *sorted(set().union(*self._words))], normalizer)
 
     def missing(self, text: str) -> set[str]:
-        return set(split_words(self.normalize(text))).difference(self.lexicon)
+        return set(self._entries(self.normalize(text))).difference(self.lexicon)
 
     def decode(self, ids: Iterable[int]) -> str:
         return join_words(word for word, _, _ in self.words(ids))
@@ -52,7 +53,8 @@ class PhonemeTokenizer(Tokenizer):
         for is_space, run in groupby(self._spoken(ids), key=lambda spoken: spoken[1] == " "):
             if not is_space:
                 positions, phonemes = zip(*run, strict=True)
-                words.append((self._nearest_word(phonemes), positions[0], positions[-1]))
+                entry = self._nearest_word(phonemes)
+                words += [(word, positions[0], positions[-1]) for word in split_words(entry)]
         return words
 
     def _arguments(self) -> dict[str, Any]:
@@ -64,8 +66,17 @@ class PhonemeTokenizer(Tokenizer):
         return super()._from_arguments(arguments | {"lexicon": dict(arguments["lexicon"])})
 
     def _split(self, text: str) -> list[str]:
-        said = (self.lexicon[word][0].split() for word in split_words(text))
+        said = (self.lexicon[entry][0].split() for entry in self._entries(text))
         return [token for phonemes in said for token in (*phonemes, " ")]
+
+    def _entries(self, text: str) -> Iterator[str]:
+        """Longest match first: a Chinese character's sound depends on the entry it is in."""
+        words = split_words(text)
+        while words:
+            runs = range(min(self._longest, len(words)), 1, -1)
+            length = next((n for n in runs if join_words(words[:n]) in self.lexicon), 1)
+            yield join_words(words[:length])
+            del words[:length]
 
     def _nearest_word(self, phonemes: tuple[str, ...]) -> str:
         from rapidfuzz.distance import Levenshtein

@@ -31,7 +31,7 @@ class SubwordTokenizer(Tokenizer):
 
     @classmethod
     def train(cls, texts: Sequence[str], size: int, normalizer: str) -> "SubwordTokenizer":
-        """Learns at most `size` unigram pieces, the blank included, from normalised texts."""
+        """Learns at most `size` pieces, the blank included, from normalised texts."""
         from sentencepiece import SentencePieceTrainer
 
         smallest = len(set("".join(texts)) | {" "}) + 2  # With "<blank>" and "<unk>".
@@ -41,6 +41,7 @@ class SubwordTokenizer(Tokenizer):
         SentencePieceTrainer.train(
             sentence_iterator=iter(texts),
             model_writer=model,
+            model_type="bpe",  # With few distinct words, "unigram" learns little but letters.
             vocab_size=size - 1,
             hard_vocab_limit=False,
             character_coverage=1.0,
@@ -48,7 +49,7 @@ class SubwordTokenizer(Tokenizer):
             normalization_rule_name="identity",
             bos_id=-1,
             eos_id=-1,
-            num_threads=1,  # The pieces depend on the number of threads.
+            num_threads=1,
             minloglevel=2,
         )
         return cls(model.getvalue(), normalizer)
