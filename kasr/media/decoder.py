@@ -13,7 +13,7 @@ from kasr.media.resampler import check_rate
 
 # Lossy decoders need some history after a seek: Opus's state, MP3's bit reservoir.
 _WARM_UP_SECONDS = 0.5
-# Declared lengths may count the encoder's padding.
+# So much may be missing from a good file: declared lengths count the encoder's padding.
 _PADDING_SECONDS = 0.3
 
 
@@ -43,12 +43,12 @@ class FileTrack:
         """`(n, channels)` samples, about half a second at a time, from sample `first` on."""
         position = self._seek(first)
         pending: list[np.ndarray] = []
-        due = first + self.rate // 2
+        due, clock = first + self.rate // 2, 0
         for frame in self._frames:
             if frame.sample_rate != self.rate:
                 raise InputError(f"its sample rate changes at {position / self.rate:.1f} s")
             skip = max(first - position, 0)
-            position += frame.samples
+            position, clock = position + frame.samples, frame.pts or 0
             if position <= first:
                 continue
             samples = _to_array(frame)[skip:]
@@ -58,7 +58,9 @@ class FileTrack:
             pending.append(samples)
         if pending:
             yield np.concatenate(pending)
-        seconds, declared = position / self.rate, self._declared_seconds
+        # A call's recording has gaps, so its clock runs ahead of its samples.
+        seconds = max(position / self.rate, float(clock * self._tick))
+        declared = self._declared_seconds
         if declared is not None and seconds < declared - _PADDING_SECONDS:
             raise InputError(f"the file is cut short: {seconds:.1f} s of {declared:.1f} s")
 
@@ -79,7 +81,7 @@ class FileTrack:
         if (frame := next(frames, None)) is None:
             raise InputError("it holds no samples")
         self.rate = check_rate(frame.sample_rate)
-        self._origin = frame.pts
+        self._origin, self._first_length = frame.pts, frame.samples
         self._frames: Iterator[av.AudioFrame] = chain([frame], frames)
 
     def _reopen(self) -> None:
@@ -87,18 +89,15 @@ class FileTrack:
         self._open()
 
     def _decode(self) -> Iterator[av.AudioFrame]:
-        """Frames, passing over what is not sound at either edge, such as tags or half a packet."""
-        started, damage = False, None
+        """Frames, passing over the odd packet that is not sound, such as a tag in a joined MP3."""
+        lost = 0.0
         for packet in self._container.demux(self._stream):
             try:
-                frames = packet.decode()
-            except av.InvalidDataError as error:
-                damage = error if started else None
-                continue
-            if damage and frames and packet.size:
-                raise damage
-            started = started or bool(frames)
-            yield from frames
+                yield from packet.decode()
+            except av.InvalidDataError:
+                lost += (packet.duration or 0) * self._tick
+                if lost > _PADDING_SECONDS:
+                    raise
 
     def _seek(self, sample: int) -> int:
         """Moves to a frame at or before `sample`, and returns that frame's position."""
@@ -113,23 +112,31 @@ class FileTrack:
         except av.FFmpegError:
             frame = None
         if frame is not None and frame.pts is not None:
-            position = round((frame.pts - self._origin) * self._tick * self.rate)
+            position = self._position(frame.pts - self._origin, frame.samples)
             if position <= sample:
                 self._frames = chain([frame], self._frames)
                 return position
         self._reopen()  # No index, or a coarse one: count from the beginning.
         return 0
 
+    def _position(self, ticks: int, frame_length: int) -> int:
+        """The sample that a frame starts on. WebM's clock only counts milliseconds."""
+        tick_samples = self._tick * self.rate
+        by_clock = round(ticks * tick_samples)
+        frames = round((by_clock - self._first_length) / frame_length)
+        by_count = self._first_length + frames * frame_length
+        return by_count if abs(by_count - by_clock) < tick_samples else by_clock
+
     @property
     def _declared_seconds(self) -> float | None:
-        name = self._container.format.name
-        # For raw streams FFmpeg guesses from the bit rate. An MP3 with a delay has a real header.
-        guessed = name in ("aac", "ac3", "amr", "mpeg", "mpegts", "asf", "avi") or (
-            name == "mp3" and not self._stream.start_time
-        )
-        if guessed or not self._stream.duration:
-            return None
-        return float(self._stream.duration * self._tick)
+        """The length in the header, for formats where FFmpeg does not guess it by the bit rate."""
+        container, stream = self._container, self._stream
+        name = container.format.name.split(",")[0]
+        if name == "matroska" and len(container.streams) == 1 and container.duration:
+            return container.duration / av.time_base
+        # An MP3 that states its encoder's delay also states its length.
+        stated = name in ("wav", "flac", "ogg", "mov") or (name == "mp3" and stream.start_time)
+        return float(stream.duration * self._tick) if stated and stream.duration else None
 
 
 def _to_array(frame: av.AudioFrame) -> np.ndarray:
