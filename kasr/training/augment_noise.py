@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
+from typing import cast
 
 import numpy as np
 from scipy import fft
@@ -33,9 +35,10 @@ class NoiseRecordings:
         self._spans: list[tuple[Utterance, float, float]] = []
         for row in read_manifest(path, need_text=False):
             try:
-                start, end = row.start or 0.0, min(row.end or np.inf, seconds(row.audio))  # type: ignore[arg-type]
+                total = seconds(cast(Path, row.audio))
             except InputError as error:
                 raise InputError(f"{row.origin}: {error}") from None
+            start, end = row.start or 0.0, min(row.end or total, total)
             if start >= end:
                 raise InputError(f"{row.origin}: the recording ends before start={start}")
             self._spans.append((row, start, end))

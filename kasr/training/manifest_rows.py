@@ -46,7 +46,9 @@ def to_utterance(row: Mapping[str, Any], origin: str, folder: Path, need_text: b
     audio, text = row.get("audio"), row.get("text")
     if not isinstance(audio, str) or not audio.strip():
         raise InputError(f"{origin}: expected the path of a recording in 'audio', got {audio!r}")
-    if isinstance(text, bool | list | dict) or (text is None and need_text):
+    if text is None and need_text:
+        raise InputError(f"{origin}: expected a transcript in 'text', but the row has none")
+    if isinstance(text, bool | list | dict):
         raise InputError(f"{origin}: expected a transcript in 'text', got {text!r}")
     start, end = (parse_seconds(row.get(field), field, origin) for field in ("start", "end"))
     # Without a start, a duration only describes the file, and is often rounded.

@@ -66,13 +66,14 @@ def _table_rows(path: Path, lines: list[str], needed: set[str]) -> Rows:
     header_line, separator, header = _find_header(path, lines, needed)
     columns = find_columns(header, f"{path.name}:{header_line}")
     places = {field: header.index(name) for field, name in columns.items()}
+    headings = max(place for place, name in enumerate(header, 1) if name)
     for number, cells in _records(path, lines, header_line, separator):
         origin = f"{path.name}:{number}"
         if not any(cells) or cells == header:  # Joined files repeat the header.
             continue
-        if any(cells[len(header) :]):
+        if any(cells[headings:]):
             raise InputError(
-                f"{origin}: {len(cells)} cells under {len(header)} headings; "
+                f"{origin}: {len(cells)} cells under {headings} headings; "
                 f"put quotes around a cell that contains {separator!r}"
             )
         row = {field: cells[place] for field, place in places.items() if place < len(cells)}
