@@ -1,0 +1,132 @@
+"""The only module that knows which Keras backend runs. Importing it imports no framework."""
+
+import importlib.util
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Tensor = Any
+"""A tensor of whichever backend runs, or a NumPy array."""
+
+BACKENDS = ("tensorflow", "jax", "torch")
+
+
+class Spec(NamedTuple):
+    """The shape and type of an argument; `None` marks an axis of any size."""
+
+    shape: tuple[int | None, ...]
+    dtype: str = "float32"
+
+
+def installed(package: str) -> bool:
+    return importlib.util.find_spec(package) is not None
+
+
+def choose() -> None:
+    """Point Keras at a backend that is installed, unless the user has named one.
+
+    Keras writes "tensorflow" into its settings file by itself, and then fails to import on a
+    machine that has only JAX or PyTorch.
+    """
+    if "keras" in sys.modules or os.environ.get("KERAS_BACKEND") or installed("tensorflow"):
+        return
+    settings = Path(os.environ.get("KERAS_HOME", Path.home() / ".keras")) / "keras.json"
+    preferred = json.loads(settings.read_text()).get("backend") if settings.exists() else None
+    for candidate in (preferred, *BACKENDS):
+        if candidate and installed(candidate):
+            os.environ["KERAS_BACKEND"] = candidate
+            return
+
+
+def name() -> str:
+    import keras
+
+    return keras.backend.backend()
+
+
+def has_accelerator() -> bool:
+    if name() == "torch":
+        import torch
+
+        return torch.cuda.is_available() or torch.backends.mps.is_available()
+    if name() == "jax":
+        import jax
+
+        return jax.default_backend() != "cpu"
+    import tensorflow as tf
+
+    return any(device.device_type != "CPU" for device in tf.config.list_logical_devices())
+
+
+def compiles_loops() -> bool:
+    """Whether a search can be compiled whole. Otherwise NumPy drives it from the host."""
+    return name() != "torch"
+
+
+def needs_static_shapes() -> bool:
+    """Whether every new input shape costs a compilation."""
+    return name() == "jax"
+
+
+def size_or_bound(size: Tensor, bound: Tensor) -> Tensor:
+    """A size that depends on data, for use in a shape; its upper bound where shapes are static."""
+    if isinstance(size, int):
+        return size
+    if name() == "torch":
+        return int(size)
+    if name() == "jax":
+        return bound
+    from tensorflow.python.ops import control_flow_util
+    from tensorflow.python.framework.ops import get_default_graph  # isort: skip
+
+    return bound if control_flow_util.GraphOrParentsInXlaContext(get_default_graph()) else size
+
+
+def gelu(x: Tensor) -> Tensor:
+    """The exact GELU. TensorFlow's own uses `Erfc`, which ONNX lacks."""
+    from keras import ops
+
+    if name() == "tensorflow":
+        return x * (ops.erf(x / 2**0.5) + 1.0) * 0.5
+    return ops.gelu(x, approximate=False)
+
+
+def compile(
+    function: Callable[..., Any],
+    variables: Callable[[], Sequence[Any]],
+    signature: Sequence[Spec] | None = None,
+) -> Callable[..., Any]:
+    """Compile a function of tensors for inference. It sees later changes to `variables()`.
+
+    JAX, and TensorFlow without a `signature`, compile with XLA once for each shape. With one,
+    TensorFlow traces a single graph for all shapes. PyTorch runs eagerly.
+    """
+    import keras
+
+    if name() == "tensorflow":
+        import tensorflow as tf
+
+        specs = signature and [tf.TensorSpec(*spec) for spec in signature]
+        return tf.function(function, specs, autograph=False, jit_compile=not signature)
+
+    if name() == "torch":
+        import torch
+
+        @torch.no_grad()
+        def eager(*arguments: Any) -> Any:
+            return function(*keras.tree.map_structure(keras.ops.convert_to_tensor, arguments))
+
+        return eager
+
+    import jax
+
+    # Weights go in as arguments: JAX would otherwise copy them into each program as constants.
+    @jax.jit
+    def stateless(values: Sequence[Tensor], *arguments: Any) -> Any:
+        with keras.StatelessScope(list(zip(variables(), values, strict=True))):
+            return function(*arguments)
+
+    return lambda *arguments: stateless([v.value for v in variables()], *arguments)

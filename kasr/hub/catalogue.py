@@ -1,0 +1,23 @@
+"""The presets that are installed with kasr, and the files that any preset has."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+CONFIG, TOKENIZER, WEIGHTS, CARD = "config.json", "tokenizer.json", "model.safetensors", "README.md"
+
+
+def folders() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    # A wheel carries the presets inside the package; a checkout has them beside it.
+    root = package / "presets" if (package / "presets").is_dir() else package.parent / "presets"
+    return {config.parent.name: config.parent for config in sorted(root.glob(f"*/{CONFIG}"))}
+
+
+def list_presets() -> list[dict[str, Any]]:
+    """The name, family, default decoding and description of each bundled preset."""
+    configs = {name: json.loads((path / CONFIG).read_bytes()) for name, path in folders().items()}
+    return [
+        {"name": name, "family": config["family"], "decoding": config["decoding"], **config["about"]}
+        for name, config in configs.items()
+    ]

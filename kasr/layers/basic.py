@@ -1,0 +1,132 @@
+"""Small parts that the other layers are made of."""
+
+import contextlib
+import contextvars
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+from keras import ops
+
+from kasr import backend
+from kasr.backend import Tensor
+
+Shape = tuple[int | None, ...]
+
+serializable = keras.saving.register_keras_serializable("kasr")
+
+_kernel_initializer = contextvars.ContextVar("kernel_initializer", default="glorot_uniform")
+
+
+@contextlib.contextmanager
+def without_random_kernels() -> Iterator[None]:
+    """Start kernels at zero. Drawing numbers that a load then overwrites takes seconds."""
+    token = _kernel_initializer.set("zeros")
+    try:
+        yield
+    finally:
+        _kernel_initializer.reset(token)
+
+
+@serializable
+class Linear(keras.layers.Dense):
+    """A `Dense` layer whose LoRA factors are applied one after the other.
+
+    Keras adds their product to the kernel, which costs a full-size gradient at every step.
+    """
+
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        kwargs.setdefault("kernel_initializer", _kernel_initializer.get())
+        super().__init__(units, **kwargs)
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        # One flat product: TensorFlow is slow to broadcast a kernel over a batch.
+        rows = ops.reshape(inputs, (-1, self._kernel.shape[0]))
+        outputs = ops.matmul(rows, self._kernel)
+        if self.use_bias:
+            outputs = outputs + self.bias
+        if self.lora_enabled:
+            narrow = ops.matmul(rows, self.lora_kernel_a) * (self.lora_alpha / self.lora_rank)
+            outputs = outputs + ops.matmul(narrow, self.lora_kernel_b)
+        return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))
+
+
+@serializable
+class LayerNorm(keras.layers.LayerNormalization):
+    """Layer normalisation with the epsilon of published speech models; Keras's is 1e-3."""
+
+    def __init__(self, epsilon: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(epsilon=epsilon, **kwargs)
+
+
+@serializable
+class FeedForward(keras.Layer):
+    """Two linear maps around an activation: `(..., width)` to `(..., width)`."""
+
+    def __init__(
+        self, hidden_width: int, activation: str = "swish", dropout: float = 0.0, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.activation: Callable[[Tensor], Tensor] = (
+            backend.gelu if activation == "gelu" else keras.activations.get(activation)
+        )
+        self.expand = Linear(hidden_width, name="expand")
+        self.dropout = keras.layers.Dropout(dropout)
+
+    def build(self, input_shape: Shape) -> None:
+        self.contract = Linear(width_of(input_shape), name="contract")
+        self.expand.build(input_shape)
+        self.contract.build((None, self.expand.units))
+
+    def call(self, x: Tensor) -> Tensor:
+        return self.contract(self.dropout(self.activation(self.expand(x))))
+
+
+def width_of(shape: Shape) -> int:
+    if shape[-1] is None:
+        raise ValueError(f"The last axis must have a known size, but the shape is {shape}.")
+    return shape[-1]
+
+
+def build_all(shape: Shape, *layers: keras.Layer | None) -> None:
+    for layer in layers:
+        if layer is not None:
+            layer.build(shape)
+
+
+def indices(count: Tensor) -> Tensor:
+    return ops.arange(count, dtype="int32")
+
+
+def length_mask(lengths: Tensor, size: Tensor) -> Tensor:
+    """True inside each sequence: `(...)` to `(..., size)`."""
+    return indices(size) < ops.expand_dims(lengths, -1)
+
+
+def zero_padding(x: Tensor, lengths: Tensor) -> Tensor:
+    """Clear the frames of `(batch, time, width)` that lie beyond each sequence's end."""
+    return ops.where(length_mask(lengths, ops.shape(x)[1])[..., None], x, ops.zeros((), x.dtype))
+
+
+def window_count(lengths: Tensor, size: int, stride: int) -> Tensor:
+    """How many whole windows fit in each length."""
+    return ops.maximum(lengths - size + stride, 0) // stride
+
+
+def windows(x: Tensor, size: int, stride: int) -> Tensor:
+    """Flattened sliding windows: `(batch, time, width)` to `(batch, count, size * width)`.
+
+    A convolution written as windows times a matrix can run as an int8 matrix product.
+    """
+    batch, time = ops.shape(x)[:2]
+    count = (time - size) // stride + 1
+    gathered = ops.take(x, indices(count)[:, None] * stride + indices(size), axis=1)
+    return ops.reshape(gathered, (batch, count, size * x.shape[-1]))
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """Sines on even channels and cosines on odd ones: `(n,)` to `(n, width)`."""
+    rates = ops.exp(ops.arange(0, width, 2, dtype="float32") * (-math.log(10_000) / width))
+    angles = ops.cast(positions, "float32")[:, None] * rates
+    return ops.reshape(ops.stack([ops.sin(angles), ops.cos(angles)], axis=-1), (-1, width))

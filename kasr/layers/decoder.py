@@ -1,0 +1,169 @@
+"""The attention decoder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from kasr.backend import Tensor
+from kasr.layers.attention import MultiHeadAttention, attention_bias
+from kasr.layers.basic import (
+    FeedForward,
+    LayerNorm,
+    Linear,
+    Shape,
+    build_all,
+    indices,
+    length_mask,
+    serializable,
+    sinusoids,
+)
+
+Pair = tuple[Tensor, Tensor]
+
+
+@serializable
+class DecoderBlock(keras.Layer):
+    """Pre-norm self-attention, attention to the memory, and a feed-forward."""
+
+    def __init__(self, heads: int, hidden_width: int, dropout: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.attention = MultiHeadAttention(heads, name="attention")
+        self.memory_attention = MultiHeadAttention(heads, name="memory_attention")
+        self.feed_forward = FeedForward(hidden_width, "relu", dropout, name="feed_forward")
+        self.norms = [LayerNorm(name=f"norm_{i}") for i in range(3)]
+        self.dropout = keras.layers.Dropout(dropout)
+
+    def build(self, input_shape: Shape) -> None:
+        build_all(input_shape, self.attention, self.memory_attention, self.feed_forward, *self.norms)
+
+    def call(
+        self, x: Tensor, bias: Tensor, memory: Pair, memory_bias: Tensor, cache: Pair | None = None
+    ) -> tuple[Tensor, Pair]:
+        update, seen = self.attention(self.norms[0](x), bias=bias, cache=cache)
+        x = x + self.dropout(update)
+        # All hypotheses of a recording query its one memory together, so it is never tiled.
+        queries = ops.reshape(self.norms[1](x), (ops.shape(memory[0])[0], -1, x.shape[-1]))
+        update = self.memory_attention.attend(queries, *memory, memory_bias)
+        x = x + self.dropout(ops.reshape(update, ops.shape(x)))
+        return x + self.dropout(self.feed_forward(self.norms[2](x))), seen
+
+
+@serializable
+class TransformerDecoder(keras.Layer):
+    """Predicts each token from those before it and a memory of the audio.
+
+    Vaswani et al. 2017, "Attention Is All You Need". Token 0 starts and ends a sentence.
+
+    Args:
+        context: How many earlier tokens a token sees; `None` for all.
+        distance_bias: Penalise attention by distance (Press et al. 2022, "ALiBi") instead of adding
+            sinusoids. It needs a memory with about one slot a token, as `CTCCompressor` makes.
+
+    Call arguments:
+        tokens: `(batch, hypotheses, length)`, without the start token.
+        memory: `(batch, slots, width)`.
+        memory_lengths: `(batch,)`.
+
+    Returns:
+        Log-probabilities, `(batch, hypotheses, length + 1, vocabulary_size)`.
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        width: int = 144,
+        depth: int = 2,
+        heads: int = 4,
+        hidden_width: int | None = None,
+        context: int | None = None,
+        distance_bias: bool = False,
+        dropout: float = 0.1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.width, self.heads, self.context = width, heads, context
+        self.distance_bias = distance_bias
+        spread = keras.initializers.RandomNormal(stddev=width**-0.5)
+        self.embedding = keras.layers.Embedding(vocabulary_size, width, spread, name="embedding")
+        self.blocks = [
+            DecoderBlock(heads, hidden_width or 4 * width, dropout, name=f"block_{i}")
+            for i in range(depth)
+        ]
+        self.norm = LayerNorm(name="norm")
+        self.logits = Linear(vocabulary_size, name="logits")
+
+    def build(self, tokens_shape: Shape | None = None) -> None:
+        build_all((None, None, self.width), self.embedding, *self.blocks, self.norm, self.logits)
+
+    def call(self, tokens: Tensor, memory: Tensor, memory_lengths: Tensor) -> Tensor:
+        started = ops.pad(tokens, [[0, 0], [0, 0], [1, 0]])
+        return self._run(started, 0, self.project(memory), memory_lengths, None)[0]
+
+    def project(self, memory: Tensor) -> list[Tensor]:
+        """Each block's keys and values of the memory, computed once for a whole search."""
+        if not self.distance_bias:
+            positions = sinusoids(indices(ops.shape(memory)[1]), self.width)
+            memory = memory + ops.cast(positions, memory.dtype)
+        return [part for block in self.blocks for part in block.memory_attention.project(memory)]
+
+    def cache_shapes(self) -> list[tuple[int | None, ...]]:
+        """The state of one hypothesis. `None` stands for as many tokens as a search may write."""
+        return [(self.heads, self.context, self.width // self.heads)] * (2 * len(self.blocks))
+
+    def step(
+        self,
+        tokens: Tensor,
+        index: Tensor,
+        memory: Sequence[Tensor],
+        memory_lengths: Tensor,
+        cache: Sequence[Tensor],
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Predict token number `index` from the last `tokens`, `(batch, hypotheses)`.
+
+        `memory` comes from `project`. `cache` starts as zeros of `cache_shapes`, with a row for
+        each of `batch * hypotheses`.
+        """
+        log_probs, seen = self._run(tokens[..., None], index, memory, memory_lengths, cache)
+        return log_probs[:, :, 0], [part[:, :, 1:] for part in seen]
+
+    def _run(
+        self,
+        tokens: Tensor,
+        offset: Tensor,
+        memory: Sequence[Tensor],
+        memory_lengths: Tensor,
+        cache: Sequence[Tensor] | None,
+    ) -> tuple[Tensor, list[Tensor]]:
+        batch, hypotheses, length = ops.shape(tokens)
+        cached, slots = 0 if cache is None else ops.shape(cache[0])[2], ops.shape(memory[0])[2]
+        positions, keys = indices(length) + offset, indices(cached + length) + offset - cached
+        distances = positions[:, None] - keys
+        visible = (distances >= 0) & (keys >= 0)
+        if self.context is not None:
+            visible = visible & (distances <= self.context)
+        bias = attention_bias(visible[None])
+        memory_bias = attention_bias(length_mask(memory_lengths, slots)[:, None])
+
+        x = self.embedding(ops.reshape(tokens, (-1, length))) * self.width**0.5
+        if self.distance_bias:
+            bias = bias - self._penalty(distances)
+            to_slots = ops.tile(positions, [hypotheses])[:, None] - indices(slots)
+            memory_bias = memory_bias - self._penalty(to_slots)
+        else:
+            x = x + ops.cast(sinusoids(positions, self.width), x.dtype)
+
+        seen: list[Tensor] = []
+        for i, block in enumerate(self.blocks):
+            own = slice(2 * i, 2 * i + 2)
+            past = None if cache is None else tuple(cache[own])
+            x, pair = block(x, bias, tuple(memory[own]), memory_bias, cache=past)
+            seen += pair
+        log_probs = ops.log_softmax(ops.cast(self.logits(self.norm(x)), "float32"))
+        return ops.reshape(log_probs, (batch, hypotheses, length, self.logits.units)), seen
+
+    def _penalty(self, distances: Tensor) -> Tensor:
+        slopes = np.geomspace(1.0, 1 / 16, self.heads, dtype=np.float32)[:, None, None]
+        return ops.multiply(ops.cast(ops.abs(distances), "float32"), slopes)

@@ -1,0 +1,28 @@
+"""The loss of a decoder that predicts one token at a time."""
+
+from keras import ops
+
+from kasr.backend import Tensor
+from kasr.layers.basic import length_mask
+
+
+def attention_loss(
+    log_probs: Tensor, tokens: Tensor, lengths: Tensor, smoothing: float = 0.0
+) -> Tensor:
+    """Label-smoothed cross-entropy, summed over each text and its end token: `(...)`.
+
+    With no smoothing this is minus the log-probability of the text.
+
+    Args:
+        log_probs: `(..., length + 1, vocabulary)`. Token 0 ends a text.
+        tokens: `(..., length)`.
+        lengths: `(...)`, tokens in use.
+        smoothing: The share of each target that is spread over the whole vocabulary.
+    """
+    size = ops.shape(log_probs)[-2]
+    padded = ops.pad(tokens, [[0, 0]] * (len(tokens.shape) - 1) + [[0, 1]])
+    targets = padded * ops.cast(length_mask(lengths, size), tokens.dtype)
+    scores = ops.take_along_axis(log_probs, targets[..., None], axis=-1)[..., 0]
+    if smoothing:
+        scores = (1 - smoothing) * scores + smoothing * ops.mean(log_probs, axis=-1)
+    return -ops.sum(ops.where(length_mask(lengths + 1, size), scores, 0.0), axis=-1)

@@ -1,0 +1,31 @@
+"""The families of recognisers, one a file."""
+
+from kasr.errors import PresetError
+from kasr.hub.preset import Preset
+from kasr.layers.basic import without_random_kernels
+from kasr.models import variables
+from kasr.models.base import SpeechModel
+from kasr.models.u2 import U2
+
+__all__ = ["FAMILIES", "U2", "SpeechModel", "load", "skeleton"]
+
+FAMILIES: dict[str, type[SpeechModel]] = {family.family: family for family in (U2,)}
+
+
+def skeleton(preset: Preset) -> SpeechModel:
+    """The model that a preset describes, before its weights are in."""
+    family = preset.config["family"]
+    if family not in FAMILIES:
+        raise PresetError(f"{preset.handle}: this kasr has no family {family!r}. Upgrade kasr.")
+    config = preset.config | {"tokenizer": preset.tokenizer().get_config()}
+    try:
+        with without_random_kernels():
+            return FAMILIES[family].from_config(config)
+    except (KeyError, TypeError, ValueError) as error:
+        raise PresetError(f"{preset.handle}: its config describes no model: {error}") from error
+
+
+def load(preset: Preset) -> SpeechModel:
+    model = skeleton(preset)
+    variables.assign(model, preset.weights(), preset.handle)
+    return model

@@ -1,0 +1,63 @@
+"""Moving weights in and out of a model by name."""
+
+from typing import Any, TypeVar
+
+import keras
+import numpy as np
+
+from kasr.hub import weights
+from kasr.hub.weights import Weights
+from kasr.layers.basic import Linear
+
+L = TypeVar("L")
+
+
+def layers_of(root: keras.Layer, kind: type[L]) -> list[L]:
+    return [layer for layer in root._flatten_layers() if isinstance(layer, kind)]
+
+
+def name_of(variable: keras.Variable) -> str:
+    """Its path without the model's own name: "encoder/block_0/attention/key/bias"."""
+    return variable.path.partition("/")[2]
+
+
+def named(model: keras.Model) -> dict[str, keras.Variable]:
+    """The variables that a preset holds."""
+    return {name_of(v): v for v in model.weights if not v.name.startswith("lora_kernel")}
+
+
+def export(model: keras.Model, merge_lora: bool = True) -> Weights:
+    """All weights as arrays. LoRA factors are merged in, or else listed as a delta lists them."""
+    tensors = {name: _array(variable) for name, variable in named(model).items()}
+    for layer in layers_of(model, Linear):
+        if layer.lora_enabled:
+            name, scale = name_of(layer._kernel), layer.lora_alpha / layer.lora_rank
+            tensors[name + weights.LORA_A] = _array(layer.lora_kernel_a)
+            tensors[name + weights.LORA_B] = _array(layer.lora_kernel_b) * scale
+    return weights.apply_delta({}, tensors, model.name) if merge_lora else tensors
+
+
+def assign(model: keras.Model, tensors: Weights, source: object) -> None:
+    """Set every weight, or none if any tensor is missing, extra or misshapen."""
+    variables = named(model)
+    weights.check(tensors, {name: v.shape for name, v in variables.items()}, source)
+    for name, variable in variables.items():
+        variable.assign(tensors[name])
+
+
+def transplant(old: Any, new: Any) -> None:
+    """Copy the weights between two models that differ only in their tokenizers."""
+    tensors, fresh = export(old), export(new)
+    old_ids = {token: i for i, token in enumerate(old.tokenizer.tokens)}
+    shared = {i: old_ids[t] for i, t in enumerate(new.tokenizer.tokens) if t in old_ids}
+    for layer in new.vocabulary_layers():
+        for name in map(name_of, layer.weights):
+            axis = 0 if isinstance(layer, keras.layers.Embedding) else -1
+            kept = np.take(tensors[name], list(shared.values()), axis)
+            np.moveaxis(fresh[name], axis, 0)[list(shared)] = np.moveaxis(kept, axis, 0)
+            tensors[name] = fresh[name]
+    assign(new, tensors, "the old model")
+
+
+def _array(variable: keras.Variable) -> np.ndarray:
+    return np.array(keras.ops.convert_to_numpy(variable), np.float32, order="C")
