@@ -18,6 +18,11 @@ def list_presets() -> list[dict[str, Any]]:
     """The name, family, default decoding and description of each bundled preset."""
     configs = {name: json.loads((path / CONFIG).read_bytes()) for name, path in folders().items()}
     return [
-        {"name": name, "family": config["family"], "decoding": config["decoding"], **config["about"]}
+        {
+            "name": name,
+            "family": config["family"],
+            "decoding": config["decoding"],
+            **config["about"],
+        }
         for name, config in configs.items()
     ]

@@ -57,7 +57,9 @@ class Preset:
             with (self.folder / WEIGHTS).open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256")
         except OSError as error:
-            raise PresetError(f"{self.folder / WEIGHTS} cannot be read: {error.strerror}") from error
+            raise PresetError(
+                f"{self.folder / WEIGHTS} cannot be read: {error.strerror}"
+            ) from error
         digest.update(json.dumps(self.config.get("base"), sort_keys=True).encode())
         digest.update(self.base.fingerprint().encode() if self.base else b"")
         return digest.hexdigest()[:20]

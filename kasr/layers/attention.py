@@ -106,5 +106,7 @@ class MultiHeadAttention(keras.Layer):
             distances = timeline.positions[:, None] - timeline.key_positions
         span = 2 * keys + 1
         table = self._split(self.position(sinusoids(indices(span) - keys, self.width)[None]))
-        scores = ops.reshape(ops.matmul(queries, ops.swapaxes(table, 2, 3)), (batch, self.heads, -1))
+        scores = ops.reshape(
+            ops.matmul(queries, ops.swapaxes(table, 2, 3)), (batch, self.heads, -1)
+        )
         return ops.take(scores, indices(rows)[:, None] * span + distances + keys, axis=2)

@@ -115,7 +115,9 @@ class ChunkMask(keras.Layer):
         visible = visible & (positions < lengths[:, None, None])
         return x, Timeline(positions, positions, visible, chunk_ends)
 
-    def arrange_step(self, rows: Tensor, cached: Tensor, lengths: Tensor, offset: Tensor) -> Timeline:
+    def arrange_step(
+        self, rows: Tensor, cached: Tensor, lengths: Tensor, offset: Tensor
+    ) -> Timeline:
         """The timeline of one chunk and its look-ahead, which starts at frame `offset`."""
         keys = indices(cached + rows) - cached
         visible = (keys >= -offset) & (keys < lengths[:, None, None])

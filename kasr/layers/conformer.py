@@ -80,7 +80,11 @@ class ConformerBlock(keras.Layer):
         self.dropout = keras.layers.Dropout(dropout)
 
     def build(self, input_shape: Shape) -> None:
-        options = (self.hidden_width or 4 * width_of(input_shape), self.activation, self.dropout.rate)
+        options = (
+            self.hidden_width or 4 * width_of(input_shape),
+            self.activation,
+            self.dropout.rate,
+        )
         self.feed_forward = FeedForward(*options, name="feed_forward")
         self.first_half = FeedForward(*options, name="macaron") if self.macaron else None
         build_all(input_shape, self.macaron_norm, self.first_half)
@@ -198,7 +202,12 @@ class ConformerEncoder(keras.Layer):
         return shapes
 
     def step(
-        self, x: Tensor, lengths: Tensor, offset: Tensor, chunk_size: Tensor, cache: Sequence[Tensor]
+        self,
+        x: Tensor,
+        lengths: Tensor,
+        offset: Tensor,
+        chunk_size: Tensor,
+        cache: Sequence[Tensor],
     ) -> tuple[Tensor, list[Tensor]]:
         """Encode the chunk that starts at frame `offset`.
 

@@ -37,7 +37,9 @@ class DecoderBlock(keras.Layer):
         self.dropout = keras.layers.Dropout(dropout)
 
     def build(self, input_shape: Shape) -> None:
-        build_all(input_shape, self.attention, self.memory_attention, self.feed_forward, *self.norms)
+        build_all(
+            input_shape, self.attention, self.memory_attention, self.feed_forward, *self.norms
+        )
 
     def call(
         self, x: Tensor, bias: Tensor, memory: Pair, memory_bias: Tensor, cache: Pair | None = None

@@ -103,7 +103,8 @@ class WaveformFrontEnd(keras.Layer):
         self.window = 1 + sum((k - 1) * math.prod(strides[:i]) for i, k in enumerate(kernel_sizes))
         self.filters = NormalizedFilters(channels, kernel_sizes[0], name="filters")
         self.convolutions = [
-            Linear(channels, use_bias=False, name=f"convolution_{i}") for i in range(1, len(strides))
+            Linear(channels, use_bias=False, name=f"convolution_{i}")
+            for i in range(1, len(strides))
         ]
         self.norm = LayerNorm(name="norm")
         self.projection = Linear(width, name="projection")
@@ -147,7 +148,9 @@ class WaveformFrontEnd(keras.Layer):
         now = before + ops.sum(sums[:, :count], axis=1, keepdims=True)
         # The first cell was already used by the step before, if there was one.
         used = (indices(ops.shape(sums)[1]) == 0)[:, None, None] & (before[..., -1:, -1:] > 0)
-        return self._frames(patches, ops.where(used, before, now), ops.shape(samples)[1]), [now[:, 0]]
+        return self._frames(patches, ops.where(used, before, now), ops.shape(samples)[1]), [
+            now[:, 0]
+        ]
 
     def _cells(self, samples: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The first layer's input patches in cells of one hop, and each cell's outer products."""

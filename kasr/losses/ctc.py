@@ -10,7 +10,9 @@ _NEVER = -1e30  # A finite log of zero, so that differences are never NaN.
 
 def ctc_feasible(lengths: Tensor, tokens: Tensor, token_lengths: Tensor) -> Tensor:
     """Whether each text fits its frames: one a token, and a blank between equal neighbours."""
-    repeats = (tokens[:, 1:] == tokens[:, :-1]) & length_mask(token_lengths, ops.shape(tokens)[1])[:, 1:]
+    repeats = (tokens[:, 1:] == tokens[:, :-1]) & length_mask(token_lengths, ops.shape(tokens)[1])[
+        :, 1:
+    ]
     return token_lengths + ops.sum(ops.cast(repeats, "int32"), axis=1) <= lengths
 
 

@@ -67,12 +67,7 @@ class FileTrack:
     def _open(self) -> None:
         self._file.seek(0)
         # FFmpeg sees only this file object: with no protocol allowed, a playlist opens nothing.
-        self._container = av.open(
-            self._file,
-            "r",
-            container_options={"protocol_whitelist": "none"},
-            metadata_errors="ignore",
-        )
+        self._container = av.open(self._file, "r", container_options={"protocol_whitelist": "none"})
         if not self._container.streams.audio:
             raise InputError("it has no sound track")
         self._stream = self._container.streams.audio[0]

@@ -185,7 +185,10 @@ class SpeechModel(keras.Model):
     def get_config(self) -> dict[str, Any]:
         config = self.preset_config()
         ranks = {layer.lora_rank for layer in variables.layers_of(self, Linear)} - {None}
-        return config | {"tokenizer": self.tokenizer.get_config(), "lora_rank": max(ranks, default=0)}
+        return config | {
+            "tokenizer": self.tokenizer.get_config(),
+            "lora_rank": max(ranks, default=0),
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:

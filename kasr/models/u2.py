@@ -139,7 +139,9 @@ class U2(SpeechModel):
         lookahead = 0 if chunk_size is None else self.encoder.lookahead_for(chunk_size)
         # A spare window keeps every convolution's input non-empty, however short the clip.
         samples = ops.pad(samples, [[0, 0], [0, self.frontend.window]])
-        frames, lengths = self.frontend(samples, lengths, chunk_size=chunk_size, lookahead=lookahead)
+        frames, lengths = self.frontend(
+            samples, lengths, chunk_size=chunk_size, lookahead=lookahead
+        )
         frames = self.spec_augment(frames, training=training)
         encoded, lengths = self.encoder(frames, lengths, chunk_size=chunk_size, training=training)
         return encoded, self.ctc(encoded), lengths
@@ -160,7 +162,9 @@ class U2(SpeechModel):
         predictions = self.decoder(tokens, *self.memory(encoded, log_probs, lengths))
         return (-losses.attention_loss(predictions, tokens, counts),)
 
-    def decoder_start(self, encoded: Tensor, log_probs: Tensor, lengths: Tensor) -> Sequence[Tensor]:
+    def decoder_start(
+        self, encoded: Tensor, log_probs: Tensor, lengths: Tensor
+    ) -> Sequence[Tensor]:
         memory, lengths = self.memory(encoded, log_probs, lengths)
         return lengths, *self.decoder.project(memory)
 

@@ -67,7 +67,9 @@ class Network(Protocol):
     def encode(self, samples: Tensor, lengths: Tensor, /) -> Sequence[Tensor]:
         """Whole recordings in full context: the encoder's output, CTC log-probabilities, lengths."""
 
-    def frontend_step(self, samples: Tensor, lengths: Tensor, /, *state: Tensor) -> Sequence[Tensor]:
+    def frontend_step(
+        self, samples: Tensor, lengths: Tensor, /, *state: Tensor
+    ) -> Sequence[Tensor]:
         """The frames of newly arrived samples."""
 
     def encoder_step(
