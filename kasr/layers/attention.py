@@ -6,7 +6,16 @@ import keras
 from keras import ops
 
 from kasr.backend import Tensor
-from kasr.layers.basic import Linear, Shape, build_all, indices, serializable, sinusoids, width_of
+from kasr.layers.basic import (
+    Linear,
+    Shape,
+    build_all,
+    indices,
+    part_of,
+    serializable,
+    sinusoids,
+    width_of,
+)
 from kasr.layers.chunk_mask import Timeline
 
 _HIDDEN = -30_000.0  # Finite in float16, so a row that sees nothing is not NaN.
@@ -46,13 +55,13 @@ class MultiHeadAttention(keras.Layer):
         if self.width % self.heads:
             raise ValueError(f"A width of {self.width} cannot be split into {self.heads} heads.")
         self.head_width = self.width // self.heads
-        self.query = Linear(self.width, name="query")
-        self.key = Linear(self.width, name="key")
-        self.value = Linear(self.width, name="value")
-        self.merge = Linear(self.width, name="merge")
+        self.query = Linear(self.width, **part_of(self, "query"))
+        self.key = Linear(self.width, **part_of(self, "key"))
+        self.value = Linear(self.width, **part_of(self, "value"))
+        self.merge = Linear(self.width, **part_of(self, "merge"))
         build_all(input_shape, self.query, self.key, self.value, self.merge)
         if self.relative_positions:
-            self.position = Linear(self.width, use_bias=False, name="position")
+            self.position = Linear(self.width, use_bias=False, **part_of(self, "position"))
             self.position.build(input_shape)
             shape = (self.heads, 1, self.head_width)
             self.content_bias = self.add_weight(shape, "zeros", name="content_bias")

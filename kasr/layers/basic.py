@@ -49,7 +49,7 @@ class Linear(keras.layers.Dense):
         if self.lora_enabled:
             narrow = ops.matmul(rows, self.lora_kernel_a) * (self.lora_alpha / self.lora_rank)
             outputs = outputs + ops.matmul(narrow, self.lora_kernel_b)
-        return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))
+        return self.activation(ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units)))
 
 
 @serializable
@@ -71,11 +71,11 @@ class FeedForward(keras.Layer):
         self.activation: Callable[[Tensor], Tensor] = (
             backend.gelu if activation == "gelu" else keras.activations.get(activation)
         )
-        self.expand = Linear(hidden_width, name="expand")
-        self.dropout = keras.layers.Dropout(dropout)
+        self.expand = Linear(hidden_width, **part_of(self, "expand"))
+        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
 
     def build(self, input_shape: Shape) -> None:
-        self.contract = Linear(width_of(input_shape), name="contract")
+        self.contract = Linear(width_of(input_shape), **part_of(self, "contract"))
         self.expand.build(input_shape)
         self.contract.build((None, self.expand.units))
 
@@ -87,6 +87,11 @@ def width_of(shape: Shape) -> int:
     if shape[-1] is None:
         raise ValueError(f"The last axis must have a known size, but the shape is {shape}.")
     return shape[-1]
+
+
+def part_of(parent: keras.Layer, name: str) -> dict[str, Any]:
+    """A sublayer's options. Left alone it would take the global precision, not its parent's."""
+    return {"name": name, "dtype": parent.dtype_policy}
 
 
 def build_all(shape: Shape, *layers: keras.Layer | None) -> None:
@@ -129,4 +134,5 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
     """Sines on even channels and cosines on odd ones: `(n,)` to `(n, width)`."""
     rates = ops.exp(ops.arange(0, width, 2, dtype="float32") * (-math.log(10_000) / width))
     angles = ops.cast(positions, "float32")[:, None] * rates
-    return ops.reshape(ops.stack([ops.sin(angles), ops.cos(angles)], axis=-1), (-1, width))
+    pairs = ops.stack([ops.sin(angles), ops.cos(angles)], axis=-1)
+    return ops.reshape(pairs, (-1, width + width % 2))[:, :width]

@@ -66,6 +66,11 @@ class ChunkMask(keras.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        if min(left_context or 0, lookahead) < 0:
+            raise ValueError(
+                f"Context cannot be negative, but {left_context=} and {lookahead=}. "
+                "Use left_context=None to see all of the past."
+            )
         self.left_context = left_context
         self.lookahead = lookahead
         self.dynamic_sizes = tuple(dynamic_sizes)
@@ -96,6 +101,10 @@ class ChunkMask(keras.Layer):
         positions = indices(time)
         if chunk_size is None:
             return x, Timeline(positions, positions, positions < lengths[:, None, None])
+        if isinstance(chunk_size, int) and chunk_size < 1:
+            raise ValueError(
+                f"chunk_size must be at least 1, or None for full context, not {chunk_size}."
+            )
 
         chunks, chunk_ends = positions // chunk_size, None
         if self.lookahead:

@@ -13,6 +13,7 @@ from kasr.layers.basic import (
     LayerNorm,
     Shape,
     build_all,
+    part_of,
     serializable,
     width_of,
     zero_padding,
@@ -70,14 +71,18 @@ class ConformerBlock(keras.Layer):
         self.macaron = macaron
         self.pre_norm = pre_norm
         self.activation = activation
-        self.attention = MultiHeadAttention(heads, relative_positions, name="attention")
-        self.attention_norm = LayerNorm(name="attention_norm")
-        self.convolution = CausalConvolution(kernel_size, convolution_channels, name="convolution")
-        self.convolution_norm = LayerNorm(name="convolution_norm")
-        self.feed_forward_norm = LayerNorm(name="feed_forward_norm") if pre_norm else None
-        self.macaron_norm = LayerNorm(name="macaron_norm") if macaron else None
-        self.final_norm = LayerNorm(name="final_norm")
-        self.dropout = keras.layers.Dropout(dropout)
+        self.attention = MultiHeadAttention(heads, relative_positions, **part_of(self, "attention"))
+        self.attention_norm = LayerNorm(**part_of(self, "attention_norm"))
+        self.convolution = CausalConvolution(
+            kernel_size, convolution_channels, **part_of(self, "convolution")
+        )
+        self.convolution_norm = LayerNorm(**part_of(self, "convolution_norm"))
+        self.feed_forward_norm = (
+            LayerNorm(**part_of(self, "feed_forward_norm")) if pre_norm else None
+        )
+        self.macaron_norm = LayerNorm(**part_of(self, "macaron_norm")) if macaron else None
+        self.final_norm = LayerNorm(**part_of(self, "final_norm"))
+        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
 
     def build(self, input_shape: Shape) -> None:
         options = (
@@ -85,8 +90,10 @@ class ConformerBlock(keras.Layer):
             self.activation,
             self.dropout.rate,
         )
-        self.feed_forward = FeedForward(*options, name="feed_forward")
-        self.first_half = FeedForward(*options, name="macaron") if self.macaron else None
+        self.feed_forward = FeedForward(*options, **part_of(self, "feed_forward"))
+        self.first_half = (
+            FeedForward(*options, **part_of(self, "macaron")) if self.macaron else None
+        )
         build_all(input_shape, self.macaron_norm, self.first_half)
         build_all(input_shape, self.attention_norm, self.attention)
         build_all(input_shape, self.convolution_norm, self.convolution)
@@ -156,11 +163,15 @@ class ConformerEncoder(keras.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.chunk_mask = ChunkMask(**chunk_mask or {}, name="chunk_mask")
+        self.chunk_mask = ChunkMask(**chunk_mask or {}, **part_of(self, "chunk_mask"))
         self.positions = (
-            None if positions is None else ConvolutionalPositions(**positions, name="positions")
+            None
+            if positions is None
+            else ConvolutionalPositions(**positions, **part_of(self, "positions"))
         )
-        self.blocks = [ConformerBlock(**block or {}, name=f"block_{i}") for i in range(depth)]
+        self.blocks = [
+            ConformerBlock(**block or {}, **part_of(self, f"block_{i}")) for i in range(depth)
+        ]
 
     def build(self, input_shape: Shape) -> None:
         self.width = width_of(input_shape)
@@ -196,7 +207,7 @@ class ConformerEncoder(keras.Layer):
         for block in self.blocks:
             attention, convolution = block.attention, block.convolution
             shapes += [(attention.heads, frames, attention.head_width)] * 2
-            shapes.append((convolution.kernel_size - 1, convolution.channels))
+            shapes.append((convolution.kernel_size - 1, convolution.kernel.shape[1]))
         if self.positions is not None:
             shapes.append((self.positions.history, self.width))
         return shapes

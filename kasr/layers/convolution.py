@@ -7,7 +7,16 @@ from keras import ops
 
 from kasr import backend
 from kasr.backend import Tensor
-from kasr.layers.basic import LayerNorm, Linear, Shape, build_all, indices, serializable, width_of
+from kasr.layers.basic import (
+    LayerNorm,
+    Linear,
+    Shape,
+    build_all,
+    indices,
+    part_of,
+    serializable,
+    width_of,
+)
 from kasr.layers.chunk_mask import Timeline
 
 
@@ -44,12 +53,14 @@ class CausalConvolution(keras.Layer):
 
     def build(self, input_shape: Shape) -> None:
         channels = self.channels = self.channels or width_of(input_shape)
-        self.expand = Linear(2 * channels, name="expand")
+        self.expand = Linear(2 * channels, **part_of(self, "expand"))
         self.kernel = self.add_weight((self.kernel_size, channels), "lecun_uniform", name="kernel")
         self.bias = self.add_weight((channels,), "zeros", name="bias")
-        self.norm = LayerNorm(name="norm")
+        self.norm = LayerNorm(**part_of(self, "norm"))
         # Starting at zero, the module can join a trained block without disturbing it.
-        self.contract = Linear(width_of(input_shape), kernel_initializer="zeros", name="contract")
+        self.contract = Linear(
+            width_of(input_shape), kernel_initializer="zeros", **part_of(self, "contract")
+        )
         self.expand.build(input_shape)
         build_all((None, None, channels), self.norm, self.contract)
 
@@ -98,10 +109,12 @@ class ConvolutionalPositions(keras.Layer):
 
     def build(self, input_shape: Shape) -> None:
         width = width_of(input_shape)
+        if width % self.groups:
+            raise ValueError(f"A width of {width} cannot be split into {self.groups} groups.")
         shape = (self.kernel_size, width // self.groups, width)
         self.kernel = self.add_weight(shape, "zeros", name="kernel")
         self.bias = self.add_weight((width,), "zeros", name="bias")
-        self.norm = LayerNorm(name="norm")
+        self.norm = LayerNorm(**part_of(self, "norm"))
         self.norm.build(input_shape)
 
     def call(
@@ -120,5 +133,6 @@ class ConvolutionalPositions(keras.Layer):
         groups = zip(
             ops.split(padded, self.groups, -1), ops.split(kernel, self.groups, -1), strict=True
         )
-        positions = ops.concatenate([ops.conv(part, taps) for part, taps in groups], axis=-1)
+        parts = [ops.conv(part, taps, data_format="channels_last") for part, taps in groups]
+        positions = ops.concatenate(parts, axis=-1)
         return self.norm(x + backend.gelu(positions + self.bias)), seen

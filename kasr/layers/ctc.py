@@ -13,6 +13,7 @@ from kasr.layers.basic import (
     Shape,
     indices,
     length_mask,
+    part_of,
     serializable,
     windows,
     zero_padding,
@@ -29,7 +30,7 @@ class CTCHead(keras.Layer):
 
     def __init__(self, vocabulary_size: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.logits = Linear(vocabulary_size, name="logits")
+        self.logits = Linear(vocabulary_size, **part_of(self, "logits"))
 
     def build(self, input_shape: Shape) -> None:
         self.logits.build(input_shape)
@@ -56,11 +57,12 @@ class CTCCompressor(keras.Layer):
     """
 
     def __init__(self, width: int, kernel_size: int = 5, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        # Rounding the log-probabilities to half precision could change the best path.
+        super().__init__(autocast=False, **kwargs)
         self.kernel_size = kernel_size
-        self.projection = Linear(width, name="projection")
-        self.neighbours = Linear(width, name="neighbours")
-        self.norm = LayerNorm(name="norm")
+        self.projection = Linear(width, **part_of(self, "projection"))
+        self.neighbours = Linear(width, **part_of(self, "neighbours"))
+        self.norm = LayerNorm(**part_of(self, "norm"))
 
     def build(self, input_shape: Shape) -> None:
         width = self.projection.units
@@ -78,11 +80,11 @@ class CTCCompressor(keras.Layer):
         slots = indices(backend.size_or_bound(ops.max(counts), time + 1))
 
         # Frames count by how unlike a blank they are, so a doubtful token leaves a trace.
-        weights = ops.stop_gradient(1.0 - ops.exp(log_probs[..., 0])) * ops.cast(inside, "float32")
+        weights = ops.stop_gradient(ops.where(inside, 1.0 - ops.exp(log_probs[..., 0]), 0.0))
         pooling = ops.cast(begun[:, None] == slots[:, None] + 1, "float32") * weights[:, None]
         pooling = pooling / ops.maximum(ops.sum(pooling, axis=-1, keepdims=True), 1e-3)
         memory = zero_padding(self.projection(ops.matmul(ops.cast(pooling, x.dtype), x)), counts)
 
-        side = self.kernel_size // 2
-        around = windows(ops.pad(memory, [[0, 0], [side, side], [0, 0]]), self.kernel_size, 1)
+        sides = [self.kernel_size // 2, (self.kernel_size - 1) // 2]
+        around = windows(ops.pad(memory, [[0, 0], sides, [0, 0]]), self.kernel_size, 1)
         return self.norm(memory + self.neighbours(around)), counts

@@ -17,6 +17,7 @@ from kasr.layers.basic import (
     build_all,
     indices,
     length_mask,
+    part_of,
     serializable,
     sinusoids,
 )
@@ -30,11 +31,13 @@ class DecoderBlock(keras.Layer):
 
     def __init__(self, heads: int, hidden_width: int, dropout: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.attention = MultiHeadAttention(heads, name="attention")
-        self.memory_attention = MultiHeadAttention(heads, name="memory_attention")
-        self.feed_forward = FeedForward(hidden_width, "relu", dropout, name="feed_forward")
-        self.norms = [LayerNorm(name=f"norm_{i}") for i in range(3)]
-        self.dropout = keras.layers.Dropout(dropout)
+        self.attention = MultiHeadAttention(heads, **part_of(self, "attention"))
+        self.memory_attention = MultiHeadAttention(heads, **part_of(self, "memory_attention"))
+        self.feed_forward = FeedForward(
+            hidden_width, "relu", dropout, **part_of(self, "feed_forward")
+        )
+        self.norms = [LayerNorm(**part_of(self, f"norm_{i}")) for i in range(3)]
+        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
 
     def build(self, input_shape: Shape) -> None:
         build_all(
@@ -89,13 +92,15 @@ class TransformerDecoder(keras.Layer):
         self.width, self.heads, self.context = width, heads, context
         self.distance_bias = distance_bias
         spread = keras.initializers.RandomNormal(stddev=width**-0.5)
-        self.embedding = keras.layers.Embedding(vocabulary_size, width, spread, name="embedding")
+        self.embedding = keras.layers.Embedding(
+            vocabulary_size, width, spread, **part_of(self, "embedding")
+        )
         self.blocks = [
-            DecoderBlock(heads, hidden_width or 4 * width, dropout, name=f"block_{i}")
+            DecoderBlock(heads, hidden_width or 4 * width, dropout, **part_of(self, f"block_{i}"))
             for i in range(depth)
         ]
-        self.norm = LayerNorm(name="norm")
-        self.logits = Linear(vocabulary_size, name="logits")
+        self.norm = LayerNorm(**part_of(self, "norm"))
+        self.logits = Linear(vocabulary_size, **part_of(self, "logits"))
 
     def build(self, tokens_shape: Shape | None = None) -> None:
         build_all((None, None, self.width), self.embedding, *self.blocks, self.norm, self.logits)

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from kasr.backend import Tensor
-from kasr.layers.basic import Linear, Shape, serializable, width_of, window_count, windows
+from kasr.layers.basic import Linear, Shape, part_of, serializable, width_of, window_count, windows
 
 
 @serializable
@@ -66,9 +66,11 @@ class Subsampling(keras.Layer):
     def __init__(self, width: int = 256, channels: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         options = {"strides": 2, "activation": "relu", "data_format": "channels_last"}
-        self.first = keras.layers.Conv2D(channels or width, 3, **options, name="first")
-        self.second = keras.layers.Conv2D(channels or width, 3, **options, name="second")
-        self.projection = Linear(width, name="projection")
+        self.first = keras.layers.Conv2D(channels or width, 3, **options, **part_of(self, "first"))
+        self.second = keras.layers.Conv2D(
+            channels or width, 3, **options, **part_of(self, "second")
+        )
+        self.projection = Linear(width, **part_of(self, "projection"))
 
     def build(self, input_shape: Shape) -> None:
         channels = self.first.filters
@@ -97,7 +99,7 @@ class FilterbankFrontEnd(keras.Layer):
         super().__init__(autocast=False, **kwargs)
         self.width = width
         self.filterbank = Filterbank(bins, name="filterbank")
-        self.subsampling = Subsampling(width, channels, name="subsampling")
+        self.subsampling = Subsampling(width, channels, **part_of(self, "subsampling"))
         self.hop = self.filterbank.hop * Subsampling.hop
         self.window = self.filterbank.window + (Subsampling.window - 1) * self.filterbank.hop
 

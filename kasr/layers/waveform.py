@@ -17,6 +17,7 @@ from kasr.layers.basic import (
     build_all,
     indices,
     length_mask,
+    part_of,
     serializable,
     window_count,
     windows,
@@ -103,11 +104,11 @@ class WaveformFrontEnd(keras.Layer):
         self.window = 1 + sum((k - 1) * math.prod(strides[:i]) for i, k in enumerate(kernel_sizes))
         self.filters = NormalizedFilters(channels, kernel_sizes[0], name="filters")
         self.convolutions = [
-            Linear(channels, use_bias=False, name=f"convolution_{i}")
+            Linear(channels, use_bias=False, **part_of(self, f"convolution_{i}"))
             for i in range(1, len(strides))
         ]
-        self.norm = LayerNorm(name="norm")
-        self.projection = Linear(width, name="projection")
+        self.norm = LayerNorm(**part_of(self, "norm"))
+        self.projection = Linear(width, **part_of(self, "projection"))
 
     def build(self, samples_shape: Shape) -> None:
         self.filters.build()
@@ -126,6 +127,7 @@ class WaveformFrontEnd(keras.Layer):
         if chunk_size is None:
             sums = ops.sum(sums, axis=1, keepdims=True)
         else:
+            self._check_streams()
             # A cell first matters to the frame before it, whose window reaches into it.
             cells = ops.shape(sums)[1]
             chunks = ops.maximum(indices(cells) - 1 - lookahead, 0) // chunk_size
@@ -142,15 +144,24 @@ class WaveformFrontEnd(keras.Layer):
         self, samples: Tensor, lengths: Tensor, state: Sequence[Tensor]
     ) -> tuple[Tensor, list[Tensor]]:
         """The frames that have just arrived. `samples` spans exactly their windows."""
+        self._check_streams()
         patches, sums = self._cells(samples, lengths)
         count = (ops.shape(samples)[1] - self.window) // self.hop + 1
         before = state[0][:, None]
         now = before + ops.sum(sums[:, :count], axis=1, keepdims=True)
         # The first cell was already used by the step before, if there was one.
         used = (indices(ops.shape(sums)[1]) == 0)[:, None, None] & (before[..., -1:, -1:] > 0)
-        return self._frames(patches, ops.where(used, before, now), ops.shape(samples)[1]), [
-            now[:, 0]
-        ]
+        frames = self._frames(patches, ops.where(used, before, now), ops.shape(samples)[1])
+        return frames, [now[:, 0]]
+
+    def _check_streams(self) -> None:
+        """The state of a stream covers a window that reaches into the next cell, and no further."""
+        limit = 2 * self.hop + self.filters.kernel_size
+        if self.window >= limit:
+            raise ValueError(
+                f"A front end with a window of {self.window} samples and a hop of {self.hop} "
+                f"cannot run in chunks. Choose kernel sizes that keep the window under {limit}."
+            )
 
     def _cells(self, samples: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The first layer's input patches in cells of one hop, and each cell's outer products."""

@@ -19,7 +19,7 @@ def attention_loss(
         lengths: `(...)`, tokens in use.
         smoothing: The share of each target that is spread over the whole vocabulary.
     """
-    size = ops.shape(log_probs)[-2]
+    size, lengths = ops.shape(log_probs)[-2], ops.cast(lengths, "int32")
     padded = ops.pad(tokens, [[0, 0]] * (len(tokens.shape) - 1) + [[0, 1]])
     targets = padded * ops.cast(length_mask(lengths, size), tokens.dtype)
     scores = ops.take_along_axis(log_probs, targets[..., None], axis=-1)[..., 0]

@@ -10,9 +10,9 @@ _NEVER = -1e30  # A finite log of zero, so that differences are never NaN.
 
 def ctc_feasible(lengths: Tensor, tokens: Tensor, token_lengths: Tensor) -> Tensor:
     """Whether each text fits its frames: one a token, and a blank between equal neighbours."""
-    repeats = (tokens[:, 1:] == tokens[:, :-1]) & length_mask(token_lengths, ops.shape(tokens)[1])[
-        :, 1:
-    ]
+    lengths, token_lengths = ops.cast(lengths, "int32"), ops.cast(token_lengths, "int32")
+    in_use = length_mask(token_lengths, ops.shape(tokens)[1])
+    repeats = (tokens[:, 1:] == tokens[:, :-1]) & in_use[:, 1:]
     return token_lengths + ops.sum(ops.cast(repeats, "int32"), axis=1) <= lengths
 
 
@@ -28,6 +28,10 @@ def ctc_loss(log_probs: Tensor, lengths: Tensor, tokens: Tensor, token_lengths: 
         tokens: `(batch, length)`.
         token_lengths: `(batch,)`, tokens in use.
     """
+    lengths, tokens, token_lengths = (
+        ops.cast(x, "int32") for x in (lengths, tokens, token_lengths)
+    )
+    tokens = ops.where(length_mask(token_lengths, ops.shape(tokens)[1]), tokens, 0)
     batch, time = ops.shape(log_probs)[:2]
     interleaved = ops.reshape(ops.stack([ops.zeros_like(tokens), tokens], axis=-1), (batch, -1))
     states, state_counts = ops.pad(interleaved, [[0, 0], [0, 1]]), 2 * token_lengths + 1
