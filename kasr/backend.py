@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -94,11 +95,21 @@ def gelu(x: Tensor) -> Tensor:
     return ops.gelu(x, approximate=False)
 
 
+@dataclass(frozen=True)
+class Compiled:
+    run: Callable[..., Any]
+    prepare: Callable[..., object]
+    """Compiles for these arguments now, so that `run` will not have to."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.run(*arguments)
+
+
 def compile(
     function: Callable[..., Any],
     variables: Callable[[], Sequence[Any]],
     signature: Sequence[Spec] | None = None,
-) -> Callable[..., Any]:
+) -> Compiled:
     """Compile a function of tensors for inference. It sees later changes to `variables()`.
 
     JAX, and TensorFlow without a `signature`, compile with XLA once for each shape. With one,
@@ -110,7 +121,9 @@ def compile(
         import tensorflow as tf
 
         specs = signature and [tf.TensorSpec(*spec) for spec in signature]
-        return tf.function(function, specs, autograph=False, jit_compile=not signature)
+        graph = tf.function(function, specs, autograph=False, jit_compile=not signature)
+        # TensorFlow finishes compiling only when a function first runs.
+        return Compiled(graph, prepare=graph)
 
     if name() == "torch":
         import torch
@@ -119,7 +132,7 @@ def compile(
         def eager(*arguments: Any) -> Any:
             return function(*keras.tree.map_structure(keras.ops.convert_to_tensor, arguments))
 
-        return eager
+        return Compiled(eager, prepare=lambda *arguments: None)
 
     import jax
 
@@ -129,4 +142,10 @@ def compile(
         with keras.StatelessScope(list(zip(variables(), values, strict=True))):
             return function(*arguments)
 
-    return lambda *arguments: stateless([v.value for v in variables()], *arguments)
+    def values() -> list[Tensor]:
+        return [variable.value for variable in variables()]
+
+    return Compiled(
+        lambda *arguments: stateless(values(), *arguments),
+        prepare=lambda *arguments: stateless.lower(values(), *arguments).compile(),
+    )

@@ -8,7 +8,7 @@ from keras import ops
 
 from kasr import layers, losses
 from kasr.backend import Tensor
-from kasr.layers.basic import serializable
+from kasr.layers.basic import part_of, serializable
 from kasr.models.base import SpeechModel
 from kasr.recognition.network import Geometry
 from kasr.text import Tokenizer
@@ -28,7 +28,7 @@ class U2(SpeechModel):
         frontend: "type", either "filterbank" or "waveform", and that front end's options.
         encoder, decoder, spec_augment: Options of `ConformerEncoder`, `TransformerDecoder` and
             `SpecAugment`.
-        compress_memory: Let the decoder attend to one slot a token (`CTCCompressor`), not to frames.
+        compress_memory: Let the decoder attend to a slot a token (`CTCCompressor`), not to frames.
         ctc_weight: The CTC loss's share of the training loss; the decoder's has the rest.
         label_smoothing: For the decoder's loss.
         training_chunks: "dynamic" draws a chunk size for each step, so that one model serves every
@@ -64,14 +64,20 @@ class U2(SpeechModel):
         self.training_chunks = training_chunks
 
         options = dict(frontend or {})
-        self.frontend = _FRONT_ENDS[options.pop("type", "filterbank")](**options, name="frontend")
-        self.spec_augment = layers.SpecAugment(**spec_augment or {}, name="spec_augment")
-        self.encoder = layers.ConformerEncoder(**encoder or {}, name="encoder")
-        self.ctc = layers.CTCHead(tokenizer.size, name="ctc")
+        self.frontend = _FRONT_ENDS[options.pop("type", "filterbank")](
+            **options, **part_of(self, "frontend")
+        )
+        self.spec_augment = layers.SpecAugment(
+            **spec_augment or {}, **part_of(self, "spec_augment")
+        )
+        self.encoder = layers.ConformerEncoder(**encoder or {}, **part_of(self, "encoder"))
+        self.ctc = layers.CTCHead(tokenizer.size, **part_of(self, "ctc"))
         options = {"distance_bias": compress_memory, **(decoder or {})}
-        self.decoder = layers.TransformerDecoder(tokenizer.size, **options, name="decoder")
+        self.decoder = layers.TransformerDecoder(
+            tokenizer.size, **options, **part_of(self, "decoder")
+        )
         bridge = layers.CTCCompressor if compress_memory else layers.Linear
-        self.bridge = bridge(self.decoder.width, name="bridge")
+        self.bridge = bridge(self.decoder.width, **part_of(self, "bridge"))
         self.build(None)
 
     def build(self, input_shape: Any) -> None:

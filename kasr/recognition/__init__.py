@@ -1,0 +1,1 @@
+"""From audio to transcripts, over any runtime. Nothing here but `keras_runtime` needs Keras."""

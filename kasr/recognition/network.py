@@ -65,7 +65,7 @@ class Network(Protocol):
     """Pure functions of tensors. State goes in last and comes out last."""
 
     def encode(self, samples: Tensor, lengths: Tensor, /) -> Sequence[Tensor]:
-        """Whole recordings in full context: the encoder's output, CTC log-probabilities, lengths."""
+        """In full context: the encoder's output, CTC log-probabilities, and their lengths."""
 
     def frontend_step(
         self, samples: Tensor, lengths: Tensor, /, *state: Tensor
@@ -113,6 +113,14 @@ class Runtime(Protocol):
     @property
     def static_shapes(self) -> bool:
         """Whether each new shape of the network's input costs a compilation."""
+
+    @property
+    def compiles_searches(self) -> bool:
+        """Whether each new shape of a search's input does."""
+
+    @property
+    def preparing_seconds(self) -> float:
+        """The time spent so far on loading and compiling."""
 
     def search(self, function: Callable[..., Any], settings: Any, *arrays: Tensor) -> Any:
         """Call `function(arrays_library, network, settings, *arrays)`, compiled if possible."""

@@ -67,6 +67,11 @@ class Tokenizer(ABC):
         text, spans = self._write(ids)
         return [(m[0], spans[m.start()][0], spans[m.end() - 1][1]) for m in WORD.finditer(text)]
 
+    def is_silent(self, token: int) -> bool:
+        """Whether a token writes nothing, or only a space."""
+        name = self.tokens[token]
+        return name not in self._ids or not self._spell(name).strip()
+
     def get_config(self) -> dict[str, Any]:
         """Plain JSON, from which `Tokenizer.from_config` rebuilds this tokenizer."""
         return {"type": self.kind, "normalizer": self.normalizer, **self._arguments()}

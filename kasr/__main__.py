@@ -1,0 +1,3 @@
+from kasr.cli import main
+
+main(prog_name="kasr")

@@ -1,0 +1,70 @@
+"""The options that the recognising commands share."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import kasr
+from kasr.recognition.options import MODES
+
+if TYPE_CHECKING:
+    from kasr.recognition.recognizer import Recognizer
+
+preset_option = click.option(
+    "--preset", default="u2_conformer", help="A preset's name, a folder, or hf://user/repo."
+)
+
+
+def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    options = [
+        preset_option,
+        click.option(
+            "--runtime",
+            type=click.Choice(kasr.RUNTIMES),
+            default="int8",
+            help="int8 is the fastest on a processor; keras runs on the backend, and on a GPU.",
+        ),
+        click.option("--mode", type=click.Choice(MODES), help="[default: the preset's]"),
+        click.option("--beam-size", type=int, help="[default: the preset's]"),
+        click.option(
+            "--hotword",
+            "hotwords",
+            multiple=True,
+            callback=lambda context, option, words: words or None,
+            help="A word or phrase to favour. May be repeated.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def open_recognizer(preset: str, runtime: str) -> "Recognizer":
+    if runtime == "int8":
+        return kasr.from_preset(preset, "int8")
+    import_keras()
+    return kasr.from_preset(preset).recognizer
+
+
+def import_keras() -> None:
+    """TensorFlow greets from C++ as it loads, before any setting can stop it."""
+    with _native_errors_discarded():
+        import keras  # noqa: F401
+
+
+@contextlib.contextmanager
+def _native_errors_discarded() -> Iterator[None]:
+    sys.stderr.flush()
+    original = os.dup(2)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)

@@ -1,0 +1,68 @@
+"""From a segment's frames to its text and words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kasr.recognition import modes
+from kasr.recognition.frames import Frames
+from kasr.recognition.modes import Hypothesis
+from kasr.recognition.network import Runtime
+from kasr.recognition.options import Options
+from kasr.recognition.segmenter import Segmenter
+from kasr.recognition.transcript import Alternative, Segment, Word
+from kasr.recognition.words import confidence, locate
+from kasr.search.alignment import best_path
+from kasr.search.hotwords import Hotwords
+from kasr.text import Tokenizer
+
+
+class Decoding:
+    """A runtime and a tokenizer under one choice of options."""
+
+    def __init__(self, runtime: Runtime, tokenizer: Tokenizer, options: Options) -> None:
+        self.runtime, self.tokenizer, self.options = runtime, tokenizer, options
+        self.geometry = runtime.geometry
+        self.hotwords = None
+        if options.hotwords:
+            self.hotwords = Hotwords.of(options.hotwords, tokenizer, options.hotword_weight)
+
+    def segmenter(self) -> Segmenter:
+        return Segmenter(self.geometry, self.tokenizer, self.options.pause_ms)
+
+    def decode(self, segments: Sequence[Frames]) -> list[Segment | None]:
+        """`None` where the search finds no word after all."""
+        found = modes.search(self.runtime, segments, self.options, self.hotwords)
+        return list(map(self.describe, segments, found))
+
+    def describe(
+        self, frames: Frames, hypotheses: Sequence[Hypothesis], final: bool = True
+    ) -> Segment | None:
+        scores: dict[str, float] = {}
+        for tokens, score in hypotheses:  # Several token sequences may write one text.
+            scores.setdefault(self.tokenizer.decode(tokens), score)
+        if not (text := next(iter(scores), "")):
+            return None
+        tokens = hypotheses[0].tokens
+        words = self.words(
+            tokens, best_path(frames.log_probs, tokens), frames.log_probs, frames.start
+        )
+        return Segment(text, words, tuple(map(Alternative._make, scores.items())), final)
+
+    def words(
+        self,
+        tokens: Sequence[int],
+        path: np.ndarray | None,
+        log_probs: np.ndarray,
+        first_frame: int,
+    ) -> tuple[Word, ...]:
+        """Times and confidences are read off a CTC path, whichever search found the tokens."""
+        words, seconds = self.tokenizer.words(tokens), self.geometry.frame_seconds
+        padding = [ms / 1000 / seconds for ms in self.options.word_padding_ms]
+        spans, doubts = locate([word[1:] for word in words], len(tokens), path, log_probs, padding)
+        times = np.round((first_frame + spans) * seconds, 3).tolist()
+        confidences = confidence(doubts, *self.options.calibration).round(4).tolist()
+        return tuple(
+            Word(word, start, end, sure)
+            for (word, _, _), (start, end), sure in zip(words, times, confidences, strict=True)
+        )

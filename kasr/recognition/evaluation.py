@@ -1,0 +1,75 @@
+"""Error rates and speed on transcribed recordings."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kasr.errors import InputError
+from kasr.media import read_blocks
+from kasr.recognition.recognizer import Recognizer, audio_bar
+from kasr.text import ErrorCounts, error_rates
+from kasr.training.utterance import Utterance
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    words: ErrorCounts
+    characters: ErrorCounts
+    audio_seconds: float
+    decode_seconds: float
+    """Reading the audio counts; loading and compiling the model do not."""
+    hypotheses: list[str]
+    problems: list[str]
+    """A line for each row that could not be read. Its words count as errors."""
+
+    @property
+    def wer(self) -> float:
+        return self.words.rate
+
+    @property
+    def cer(self) -> float:
+        return self.characters.rate
+
+    @property
+    def rtfx(self) -> float:
+        """Seconds of audio decoded in one second."""
+        return self.audio_seconds / self.decode_seconds
+
+
+def evaluate(
+    recognizer: Recognizer,
+    utterances: Sequence[Utterance],
+    chunk_ms: float | None = None,
+    progress: bool | None = False,
+    **options: Any,
+) -> Evaluation:
+    """Both sides are normalised as the model writes. What it cannot write counts against it."""
+    if not utterances:
+        raise InputError("There are no recordings to evaluate.")
+    recordings = (
+        read_blocks(
+            row.audio,
+            recognizer.sample_rate,
+            sample_rate=row.sample_rate,
+            channel=row.channel,
+            start=row.start,
+            end=row.end,
+        )
+        for row in utterances
+    )
+    began, preparing = time.perf_counter(), recognizer.runtime.preparing_seconds
+    with audio_bar(progress) as bar:
+        results = list(recognizer.transcribe_each(recordings, chunk_ms, bar, **options))
+    preparing = recognizer.runtime.preparing_seconds - preparing
+    seconds = time.perf_counter() - began - preparing
+
+    normalize, hypotheses = recognizer.tokenizer.normalize, [result.text for result, _ in results]
+    rates = error_rates((normalize(row.text) for row in utterances), map(normalize, hypotheses))
+    problems = [
+        f"{row.origin}: {error}"
+        for row, (_, error) in zip(utterances, results, strict=True)
+        if error
+    ]
+    audio_seconds = sum(transcript.duration for transcript, _ in results)
+    return Evaluation(rates.words, rates.characters, audio_seconds, seconds, hypotheses, problems)

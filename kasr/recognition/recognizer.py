@@ -1,0 +1,139 @@
+"""Transcribing, streaming and aligning, over any runtime."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from kasr.errors import InputError
+from kasr.media import AudioSource, duration, read_blocks, source_name
+from kasr.recognition.decoding import Decoding
+from kasr.recognition.network import Runtime
+from kasr.recognition.options import Options
+from kasr.recognition.pipeline import Recording, posteriors, transcribe_all
+from kasr.recognition.stream import Stream
+from kasr.recognition.transcript import Transcript, UnreadableAudio, Word
+from kasr.search.alignment import best_path
+from kasr.text import Tokenizer
+
+_LONGEST_ALIGNMENT_SECONDS = 600
+
+
+class Recognizer:
+    """What `model.transcribe` calls, and what `from_preset(..., runtime="int8")` returns.
+
+    Attributes:
+        decoding: The defaults of `kasr.Options`, as a dict.
+    """
+
+    def __init__(
+        self, runtime: Runtime, tokenizer: Tokenizer, decoding: Mapping[str, Any] | None = None
+    ) -> None:
+        self.runtime, self.tokenizer, self.decoding = runtime, tokenizer, dict(decoding or {})
+        self.sample_rate = runtime.geometry.sample_rate
+
+    def transcribe(
+        self,
+        audio: AudioSource | Iterable[AudioSource],
+        *,
+        sample_rate: int | None = None,
+        channel: int | None = None,
+        chunk_ms: float | None = None,
+        progress: bool = False,
+        **options: Any,
+    ) -> Any:
+        """The `Transcript` of a recording of any length; a list of recordings gives a list.
+
+        Args:
+            audio: A path, the bytes of a file, a binary file object, or samples.
+            sample_rate: The rate of samples. A file knows its own.
+            channel: The channel to take, from 0. By default all are mixed.
+            chunk_ms: Hear the audio in chunks, as a stream would. By default, in full context.
+            progress: Whether to show a progress bar on standard error.
+            options: See `kasr.Options`.
+
+        Raises:
+            UnreadableAudio: It names each bad recording, and holds the others' transcripts.
+        """
+        many = _is_many(audio)
+        sources: Any = audio if many else [audio]
+        recordings = (
+            read_blocks(source, self.sample_rate, sample_rate=sample_rate, channel=channel)
+            for source in sources
+        )
+        with audio_bar(progress) as bar:
+            results = list(self.transcribe_each(recordings, chunk_ms, bar, **options))
+        transcripts = [transcript for transcript, _ in results]
+        if errors := {i: error for i, (_, error) in enumerate(results) if error}:
+            raise UnreadableAudio(transcripts, errors)
+        return transcripts if many else transcripts[0]
+
+    def transcribe_each(
+        self,
+        recordings: Iterable[Recording],
+        chunk_ms: float | None = None,
+        bar: tqdm | None = None,
+        **options: Any,
+    ) -> Iterator[tuple[Transcript, InputError | None]]:
+        """Each transcript as soon as it is ready, with the error that cut it short, if any."""
+        on_audio = (lambda seconds: None) if bar is None else bar.update
+        return transcribe_all(self._decoding(options), recordings, chunk_ms, on_audio)
+
+    def stream(
+        self,
+        chunk_ms: float = 640,
+        *,
+        sample_rate: int | None = None,
+        channel: int | None = None,
+        **options: Any,
+    ) -> Stream:
+        """Start recognising live audio.
+
+        Args:
+            chunk_ms: The text is updated this often. Shorter chunks answer sooner and err more.
+            sample_rate: The rate of what is fed; by default the model's.
+            channel: The channel to take, from 0. By default all are mixed.
+            options: See `kasr.Options`.
+        """
+        rate = self.sample_rate if sample_rate is None else sample_rate
+        return Stream(self._decoding(options), chunk_ms, rate, channel)
+
+    def align(
+        self,
+        audio: AudioSource,
+        text: str,
+        *,
+        sample_rate: int | None = None,
+        channel: int | None = None,
+    ) -> list[Word]:
+        """The times of the words of a known transcript, for up to ten minutes of audio."""
+        tokens, name = self.tokenizer.encode(text), source_name(audio)
+        # The lattice has a cell for each frame and token, so it grows with the square of time.
+        if (seconds := duration(audio, sample_rate=sample_rate)) > _LONGEST_ALIGNMENT_SECONDS:
+            raise InputError(f"{name}: {seconds:.0f} s is too long to align; the limit is 600 s")
+        blocks = read_blocks(audio, self.sample_rate, sample_rate=sample_rate, channel=channel)
+        log_probs = posteriors(self.runtime, blocks)
+        if (path := best_path(log_probs, tokens)) is None:
+            raise InputError(f"{name}: the text is too long to be said in {seconds:.2f} s")
+        return list(self._decoding({}).words(tokens, path, log_probs, first_frame=0))
+
+    def _decoding(self, options: Mapping[str, Any]) -> Decoding:
+        given = {name: value for name, value in options.items() if value is not None}
+        return Decoding(self.runtime, self.tokenizer, Options.of(self.decoding | given))
+
+
+def audio_bar(show: bool | None, total_seconds: float | None = None) -> tqdm:
+    """Counts seconds of audio. With `show=None` it appears on a terminal only."""
+    disable = None if show is None else not show
+    return tqdm(
+        total=total_seconds, unit="s", unit_scale=True, delay=1, leave=False, disable=disable
+    )
+
+
+def _is_many(audio: object) -> bool:
+    """A list of numbers is one recording; a list of anything else is several."""
+    if isinstance(audio, list | tuple):
+        return not (audio and isinstance(audio[0], Number | np.number))
+    return isinstance(audio, Iterator) and not hasattr(audio, "read")

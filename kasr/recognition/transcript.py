@@ -1,0 +1,94 @@
+"""What recognition returns. Times are seconds from the start of the recording."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kasr.errors import InputError
+from kasr.text import join_words
+
+
+@dataclass(frozen=True)
+class Word:
+    word: str
+    start: float
+    end: float
+    confidence: float
+    """From 0 to 1: how often such a word is right."""
+
+
+class Alternative(NamedTuple):
+    text: str
+    score: float
+    """The search's score, a log-probability or a weighted sum of several."""
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The speech between two pauses."""
+
+    text: str
+    words: tuple[Word, ...]
+    alternatives: tuple[Alternative, ...] = ()
+    """The n-best list, best first."""
+    final: bool = True
+    """False for the speech that a stream is still in the middle of: its text may yet change."""
+
+    @property
+    def start(self) -> float:
+        return self.words[0].start
+
+    @property
+    def end(self) -> float:
+        return self.words[-1].end
+
+
+@dataclass(frozen=True, repr=False)
+class Transcript:
+    segments: Sequence[Segment]
+    duration: float
+    """The seconds of audio that were heard."""
+
+    @property
+    def text(self) -> str:
+        return join_words(segment.text for segment in self.segments)
+
+    @property
+    def words(self) -> list[Word]:
+        return [word for segment in self.segments for word in segment.words]
+
+    @property
+    def alternatives(self) -> list[Alternative]:
+        """The n-best list of the whole recording, from those of its segments."""
+        lists = [segment.alternatives for segment in self.segments]
+        best, size = [Alternative("", 0.0)], max(map(len, lists), default=1)
+        for choices in lists:
+            pairs = ((old.score + new.score, old.text, new.text) for old in best for new in choices)
+            best = [
+                Alternative(join_words(filter(None, texts)), score)
+                for score, *texts in heapq.nlargest(size, pairs)
+            ]
+        return best
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"Transcript({self.text!r}, duration={self.duration:.2f})"
+
+
+class UnreadableAudio(InputError):
+    """Some recordings could not be read to their end. All the others were finished.
+
+    Attributes:
+        transcripts: One for each recording, of as much as could be read.
+        errors: What went wrong, by the recording's position.
+    """
+
+    def __init__(self, transcripts: list[Transcript], errors: dict[int, InputError]) -> None:
+        super().__init__(transcripts, errors)
+        self.transcripts, self.errors = transcripts, errors
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.errors.values()))

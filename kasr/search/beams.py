@@ -1,0 +1,70 @@
+"""What all beam searches share: reordering hypotheses, and reading them back at the end."""
+
+from typing import Any, NamedTuple
+
+from kasr.backend import Tensor
+
+Library = Any
+"""`keras.ops` or `kasr.search.host`."""
+
+NEVER = -1e30
+"""The log of zero. It is finite, so that differences are never NaN."""
+
+
+class Found(NamedTuple):
+    """A search's hypotheses."""
+
+    tokens: Tensor
+    """`(batch, beams, steps)`, with 0 wherever a step wrote nothing."""
+    scores: Tensor
+    """`(batch, beams)`. A beam that holds no hypothesis has about `NEVER`."""
+
+
+def is_alive(scores: Tensor) -> Tensor:
+    return scores > NEVER * 1e-10
+
+
+def first_beam_only(xp: Library, batch: int, beams: int) -> Tensor:
+    """The scores at the start, when the empty text is the only hypothesis."""
+    first = xp.arange(beams, dtype="int32") == 0
+    return xp.where(first, xp.zeros((batch, beams), "float32"), NEVER)
+
+
+def gather(xp: Library, x: Tensor, picks: Tensor) -> Tensor:
+    """`x[b, picks[b, k]]`: from `(batch, n, ...)` and `(batch, k)` to `(batch, k, ...)`."""
+    batch, count, *rest = x.shape
+    if batch > 1:
+        picks = picks + xp.arange(batch, dtype="int32")[:, None] * count
+    return xp.take(xp.reshape(x, (batch * count, *rest)), picks, axis=0)
+
+
+class History(NamedTuple):
+    """Each step's choices, `(steps, batch, beams)`, so that no step has to copy whole texts."""
+
+    parents: Tensor
+    tokens: Tensor
+
+    @classmethod
+    def empty(cls, xp: Library, steps: int, batch: int, beams: int) -> "History":
+        return cls(*(xp.zeros((steps, batch, beams), "int32") for _ in cls._fields))
+
+    def record(self, xp: Library, step: Tensor, parents: Tensor, tokens: Tensor) -> "History":
+        return History(
+            xp.slice_update(self.parents, (step, 0, 0), parents[None]),
+            xp.slice_update(self.tokens, (step, 0, 0), tokens[None]),
+        )
+
+    def trace(self, xp: Library, steps: Tensor) -> tuple[Tensor, Tensor]:
+        """What each final beam wrote, `(batch, beams, steps)`, and the beam it started from."""
+
+        def back(step: Tensor, beams: Tensor, written: Tensor) -> tuple[Tensor, ...]:
+            tokens = gather(xp, self.tokens[step], beams)
+            written = xp.slice_update(written, (step, 0, 0), tokens[None])
+            return step - 1, gather(xp, self.parents[step], beams), written
+
+        written = xp.zeros(self.tokens.shape, "int32")
+        beams = written[0] + xp.arange(written.shape[2], dtype="int32")
+        _, origins, written = xp.while_loop(
+            lambda step, *_: step >= 0, back, (steps - 1, beams, written)
+        )
+        return xp.swapaxes(xp.swapaxes(written, 0, 1), 1, 2), origins

@@ -1,0 +1,42 @@
+"""The part of `keras.ops` that searches use, in NumPy.
+
+A search is thousands of tiny operations. Where they cannot be compiled, NumPy dispatches them ten
+times faster than an eager framework does.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+arange, concatenate, full, zeros = np.arange, np.concatenate, np.full, np.zeros
+exp, log, logaddexp, matmul = np.exp, np.log, np.logaddexp, np.matmul
+maximum, minimum, where = np.maximum, np.minimum, np.where
+take_along_axis, convert_to_tensor = np.take_along_axis, np.asarray
+
+# The methods, since the functions of the same names only wrap them, at twice the cost.
+all, any, argmax, max, sum = (
+    getattr(np.ndarray, name) for name in ("all", "any", "argmax", "max", "sum")
+)
+cast, reshape, swapaxes, take = (
+    getattr(np.ndarray, name) for name in ("astype", "reshape", "swapaxes", "take")
+)
+
+
+def top_k(x: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    order = (-x).argsort(axis=-1, kind="stable")[..., :k].astype(np.int32)
+    return np.sort(x)[..., : -k - 1 : -1], order
+
+
+def slice_update(x: np.ndarray, start: Sequence[int], update: np.ndarray) -> np.ndarray:
+    """In place, and along the first axis only."""
+    x[start[0] : start[0] + len(update)] = update
+    return x
+
+
+def while_loop(
+    condition: Callable[..., Any], body: Callable[..., Any], state: Sequence[Any]
+) -> Sequence[Any]:
+    while condition(*state):
+        state = body(*state)
+    return state

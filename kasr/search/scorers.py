@@ -1,0 +1,116 @@
+"""Opinions on the next token, for `label_beam` to add up."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from kasr.backend import Tensor
+from kasr.search.beams import NEVER, Library, gather
+from kasr.search.ctc import blank_padding
+from kasr.search.hotwords import Hotwords
+
+State = Any
+"""Any nest of tensors, whose shapes stay the same from step to step."""
+
+
+class Scorer(Protocol):
+    """Tokens and parents are `(batch, beams)`."""
+
+    def start(self, batch: int, beams: int) -> State:
+        """The state of the empty text."""
+
+    def score(self, state: State, last: Tensor, index: Tensor) -> tuple[Tensor, State]:
+        """What each token would add to each beam's score, and whatever `select` will need."""
+
+    def select(self, scored: State, parents: Tensor, tokens: Tensor) -> State:
+        """The state of the beams that were chosen: `parents` followed by `tokens`."""
+
+
+@dataclass(frozen=True)
+class DecoderScorer:
+    """An attention decoder. `step(last, index, *cache)` gives log-probabilities and the cache."""
+
+    xp: Library
+    step: Callable[..., Sequence[Tensor]]
+    cache_shapes: Sequence[Sequence[int]]
+
+    def start(self, batch: int, beams: int) -> State:
+        return [self.xp.zeros((batch * beams, *shape), "float32") for shape in self.cache_shapes]
+
+    def score(self, state: State, last: Tensor, index: Tensor) -> tuple[Tensor, State]:
+        log_probs, *cache = self.step(last, index, *state)
+        return log_probs, cache
+
+    def select(self, scored: State, parents: Tensor, tokens: Tensor) -> State:
+        xp, (batch, beams) = self.xp, parents.shape
+        rows = xp.reshape(parents + xp.arange(batch, dtype="int32")[:, None] * beams, (-1,))
+        return [xp.take(part, rows, axis=0) for part in scored]
+
+
+@dataclass(frozen=True)
+class HotwordScorer:
+    xp: Library
+    hotwords: Hotwords
+
+    def start(self, batch: int, beams: int) -> State:
+        return self.xp.zeros((batch, beams), "int32")
+
+    def score(self, state: State, last: Tensor, index: Tensor) -> tuple[Tensor, State]:
+        return self.xp.take(self.hotwords.gains, state, axis=0), state
+
+    def select(self, scored: State, parents: Tensor, tokens: Tensor) -> State:
+        return self.hotwords.advance(self.xp, gather(self.xp, scored, parents), tokens)
+
+
+class CTCPrefixScorer:
+    """How likely CTC finds it that the text starts with a hypothesis, or, for token 0, is it.
+
+    Watanabe et al. 2017, "Hybrid CTC/Attention Architecture for End-to-End Speech Recognition".
+    Scoring the whole vocabulary is one matrix product, and only the chosen beams run the forward
+    recursion. A beam's state is its score, and the log-probability of having spelled it after 0 to
+    `time` frames, ending in a blank or in its last token.
+    """
+
+    def __init__(self, xp: Library, log_probs: Tensor, lengths: Tensor) -> None:
+        log_probs = blank_padding(xp, log_probs, lengths)
+        self.xp, self.probs, self.by_token = xp, xp.exp(log_probs), xp.swapaxes(log_probs, 1, 2)
+
+    def start(self, batch: int, beams: int) -> State:
+        xp, zeros = self.xp, self.xp.zeros((batch, beams, 1), "float32")
+        blanks = self.by_token[:, :1] + zeros
+        at_start = xp.where(xp.arange(blanks.shape[2], dtype="int32") == 0, zeros, NEVER)
+        blank = xp.concatenate([zeros, self._flow(at_start, blanks)[..., 1:]], axis=2)
+        return zeros[..., 0], blank, blank * 0 + NEVER
+
+    def score(self, state: State, last: Tensor, index: Tensor) -> tuple[Tensor, State]:
+        xp, (before, blank, label) = self.xp, state
+        total = xp.logaddexp(blank, label)
+        tokens = xp.arange(self.probs.shape[2], dtype="int32")
+        scores = xp.where(tokens == last[..., None], self._begin(blank), self._begin(total))
+        scores = xp.maximum(xp.where(tokens == 0, total[..., -1:], scores), NEVER)
+        return xp.minimum(scores - before[..., None], 0.0), (scores, blank, total, last)
+
+    def select(self, scored: State, parents: Tensor, tokens: Tensor) -> State:
+        xp = self.xp
+        scores, blank, total, last = (gather(xp, part, parents) for part in scored)
+        ready = xp.where((tokens == last)[..., None], blank, total)
+        label = self._flow(ready[..., :-1], gather(xp, self.by_token, tokens))
+        blank = self._flow(label[..., :-1], self.by_token[:, :1])
+        return xp.take_along_axis(scores, tokens[..., None], axis=2)[..., 0], blank, label
+
+    def _begin(self, ready: Tensor) -> Tensor:
+        """The log-probability that each token begins at some frame, given when it may."""
+        xp, peak = self.xp, self.xp.max(ready[..., :-1], axis=-1, keepdims=True)
+        mass = xp.matmul(xp.exp(ready[..., :-1] - peak), self.probs)
+        return xp.where(mass > 0, xp.log(xp.maximum(mass, 1e-37)) + peak, NEVER)
+
+    def _flow(self, inflow: Tensor, emission: Tensor) -> Tensor:
+        """Solve `p[t + 1] = (p[t] + inflow[t]) * emission[t]`, in logs, in log2(time) rounds."""
+        xp, paths, span = self.xp, inflow + emission, 1
+        while span < paths.shape[-1]:
+            joined = xp.logaddexp(paths[..., span:], paths[..., :-span] + emission[..., span:])
+            paths = xp.concatenate([paths[..., :span], joined], axis=-1)
+            doubled = emission[..., span:] + emission[..., :-span]
+            emission = xp.concatenate([emission[..., :span], doubled], axis=-1)
+            span *= 2
+        return xp.maximum(xp.concatenate([paths[..., :1] * 0 + NEVER, paths], axis=-1), NEVER)
