@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors.numpy import save_file
 
 from kasr import files
@@ -45,8 +46,21 @@ class Preset:
             )
         if _depth > _MOST_BASES:
             raise PresetError(f"{handle}: its bases form a loop.")
-        base = config.get("base", {}).get("preset")
-        return cls(str(handle), folder, config, base and cls.open(base, _depth + 1))
+        if not isinstance(base := config.get("base", {}), dict):
+            raise PresetError(f'{folder / CONFIG}: "base" must be a JSON object.')
+        if "preset" not in base:
+            return cls(str(handle), folder, config)
+        try:
+            return cls(str(handle), folder, config, cls.open(base["preset"], _depth + 1))
+        except PresetError as error:
+            if _depth:
+                raise
+            raise PresetError(f"{handle} needs its base, {base['preset']}. {error}") from error
+
+    def reads(self, folder: Path) -> bool:
+        """Whether this preset or one of its bases lives in `folder`."""
+        own = folder.exists() and folder.samefile(self.folder)
+        return own or (self.base is not None and self.base.reads(folder))
 
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_config(_read_json(self.folder / TOKENIZER))
@@ -71,6 +85,12 @@ class Preset:
 
         def merge(target: Path) -> None:
             delta = weights.read(self.folder / WEIGHTS)
+            pinned = self.config["base"].get("fingerprint")
+            if self.base and pinned and pinned != self.base.fingerprint():
+                raise PresetError(
+                    f"{self.handle} holds only its differences from {self.base.handle}, whose "
+                    "weights have changed since. Put the original back."
+                )
             base = self.base.weights() if self.base else foreign_weights(self.config["base"])
             save_file(weights.apply_delta(base, delta, self.folder / WEIGHTS), target)
 
@@ -97,8 +117,9 @@ def write_preset(
 ) -> None:
     """Write a preset's files. None replaces an older one until all are complete."""
     folder, config = Path(folder).expanduser(), {"format": FORMAT, **config}
-    if (folder / CONFIG).exists() and "family" not in _read_json(folder / CONFIG):
-        raise PresetError(f"{folder} holds a {CONFIG} that is not a kasr preset's; choose another.")
+    check_writable(folder)
+    if broken := [name for name, value in tensors.items() if not np.isfinite(value).all()]:
+        raise PresetError(f"{folder} was not written: {broken[0]} holds NaN or infinity.")
     folder.mkdir(parents=True, exist_ok=True)
     with (
         files.replacing(folder / CONFIG) as config_file,
@@ -107,10 +128,45 @@ def write_preset(
     ):
         for file, content in ((config_file, config), (tokenizer_file, tokenizer.get_config())):
             file.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
-        save_file(tensors, weights_file)
+        # safetensors writes an array's memory as it lies, even if it is transposed.
+        save_file({k: np.asarray(v, order="C") for k, v in tensors.items()}, weights_file)
         weights_file.chmod(config_file.stat().st_mode)  # safetensors makes its files private.
     if not (folder / CARD).exists() or card.is_unedited((folder / CARD).read_text("utf-8")):
         (folder / CARD).write_text(card.model_card(config, folder.resolve().name), "utf-8")
+
+
+def write_delta(
+    folder: str | os.PathLike[str],
+    config: dict[str, Any],
+    tokenizer: Tokenizer,
+    tensors: Weights,
+    base: str | os.PathLike[str],
+) -> None:
+    """Write a preset that holds only the tensors which `base` lacks or has otherwise."""
+    parent = Preset.open(base)
+    if parent.reads(Path(folder).expanduser()):
+        raise PresetError(f"{folder} holds the base, which the new preset needs; choose another.")
+    known = parent.weights()
+    if extra := sorted(known.keys() - tensors.keys()):
+        raise PresetError(f"{base} cannot be this model's base: the model has no {extra[0]}.")
+    delta = {k: v for k, v in tensors.items() if k not in known or not np.array_equal(v, known[k])}
+    # The name has to mean the same from any working directory, and after the next upload.
+    if parent.handle.startswith(remote.SCHEME):
+        name = f"{parent.handle.partition('@')[0]}@{parent.folder.name}"
+    elif isinstance(base, str) and base in catalogue.folders():
+        name = base
+    else:
+        name = str(parent.folder.resolve())
+    pinned = {"preset": name, "fingerprint": parent.fingerprint()}
+    write_preset(folder, config | {"base": pinned}, tokenizer, delta)
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a folder in which saving would destroy something other than a preset."""
+    if folder.exists() and not folder.is_dir():
+        raise PresetError(f"{folder} is a file, and a preset is a folder.")
+    if (folder / CONFIG).exists() and "family" not in _read_json(folder / CONFIG):
+        raise PresetError(f"{folder} holds a {CONFIG} that is not a kasr preset's; choose another.")
 
 
 def _find(handle: str | os.PathLike[str]) -> Path:
@@ -120,8 +176,8 @@ def _find(handle: str | os.PathLike[str]) -> Path:
     if isinstance(handle, str) and handle in bundled:
         if (folder / CONFIG).exists() and not folder.samefile(bundled[handle]):
             raise PresetError(
-                f"{handle!r} is both a bundled preset and a folder here. Write './{handle}' for the "
-                "folder, or rename it."
+                f"{handle!r} is both a bundled preset and a folder here. Write './{handle}' for "
+                "the folder, or rename it."
             )
         return bundled[handle]
     if not folder.is_dir():

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kasr.errors import PresetError
+from kasr.hub import catalogue
 from kasr.hub.card import is_unedited, model_card
 
 SCHEME = "hf://"
@@ -72,6 +73,12 @@ def publish_folder(
     folder, repo = Path(folder), repo_id.removeprefix(SCHEME)
     config = _read_config(folder, str(folder))
     _require_data(folder, str(folder))
+    base = config.get("base", {}).get("preset")
+    if base and not base.startswith(SCHEME) and base not in catalogue.folders():
+        raise PresetError(
+            f"{folder} needs the folder {base}, which others do not have. Load it, and publish "
+            "the whole model with `push_to_hub`."
+        )
     with _explained(f"Cannot publish to {SCHEME}{repo}", access="write"):
         api = HfApi(token=token)
         repo = api.create_repo(repo, private=private, exist_ok=True).repo_id
@@ -79,6 +86,14 @@ def publish_folder(
         operations.append(CommitOperationAdd(_CARD, _card(folder, config, SCHEME + repo)))
         commit = api.create_commit(repo, operations, commit_message="Publish a kasr preset")
     return f"{SCHEME}{repo}@{commit.oid}"
+
+
+def account(token: str | None = None) -> str:
+    """The name of whoever is logged in."""
+    from huggingface_hub import HfApi
+
+    with _explained("Cannot find your Hub account", access="write"):
+        return HfApi(token=token).whoami()["name"]
 
 
 def _card(folder: Path, config: dict[str, Any], handle: str) -> bytes:
@@ -132,6 +147,8 @@ def _advice(error: BaseException, access: str) -> str:
     match error:
         case errors.HFValidationError():
             return f"that is not a repository name. Write {SCHEME}user/repo."
+        case errors.LocalTokenNotFoundError():
+            return f"there is no token. First {_LOG_IN}."
         case errors.GatedRepoError():
             return f"the repository is gated. Accept its terms on its Hub page, then {_LOG_IN}."
         case errors.RepositoryNotFoundError():

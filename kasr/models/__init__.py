@@ -2,6 +2,7 @@
 
 from kasr.errors import PresetError
 from kasr.hub.preset import Preset
+from kasr.layers import WaveformFrontEnd
 from kasr.layers.basic import without_random_kernels
 from kasr.models import variables
 from kasr.models.base import SpeechModel
@@ -28,4 +29,7 @@ def skeleton(preset: Preset) -> SpeechModel:
 def load(preset: Preset) -> SpeechModel:
     model = skeleton(preset)
     variables.assign(model, preset.weights(), preset.handle)
+    # As in wav2vec 2.0: these convolutions are costly to train, and gain little from it.
+    if isinstance(model.frontend, WaveformFrontEnd):
+        variables.freeze_only(model, set(map(variables.name_of, model.frontend.weights)))
     return model

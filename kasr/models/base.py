@@ -1,10 +1,11 @@
 """What every family of recognisers can do."""
 
+import contextlib
 import json
 import os
 import tempfile
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self
 
 import keras
 from keras import ops
@@ -12,17 +13,22 @@ from keras import ops
 from kasr.backend import Tensor
 from kasr.errors import InputError
 from kasr.hub import remote
-from kasr.hub.preset import write_preset
+from kasr.hub.preset import write_delta, write_preset
 from kasr.layers.basic import Linear
 from kasr.models import variables
+from kasr.recognition.keras_runtime import KerasRuntime
 from kasr.recognition.network import Geometry
+from kasr.recognition.recognizer import Recognizer
+from kasr.recognition.stream import Stream
+from kasr.recognition.transcript import Word
 from kasr.text import Tokenizer
+from kasr.training.corpus import Corpus
 from kasr.training.dataset import SpeechDataset
+from kasr.training.devices import sum_over_replicas
 
-if TYPE_CHECKING:
-    from kasr.recognition.recognizer import Recognizer
-    from kasr.recognition.stream import Stream
-    from kasr.training.corpus import Corpus
+# What stays true of a model that is trained further, and of one that writes other tokens.
+_LASTING_ABOUT = ("language", "license", "base_model", "data")
+_LASTING_DECODING = ("mode", "beam_size", "ctc_weight", "pause_ms")
 
 
 class SpeechModel(keras.Model):
@@ -53,6 +59,7 @@ class SpeechModel(keras.Model):
         self.tokenizer = tokenizer
         self._architecture = json.dumps(architecture)
         self.decoding, self.about = dict(decoding or {}), dict(about or {})
+        self._parent_about = "{}"  # As the preset had it, if there was one.
         self.part_trackers = [keras.metrics.Mean(name=name) for name in self.loss_parts]
         self.skipped_tracker = keras.metrics.Sum(name="skipped")
         self._recognizer: Recognizer | None = None
@@ -74,11 +81,8 @@ class SpeechModel(keras.Model):
     # Recognising
 
     @property
-    def recognizer(self) -> "Recognizer":
+    def recognizer(self) -> Recognizer:
         """Decodes with this model's current weights, and keeps what it has compiled."""
-        from kasr.recognition.keras_runtime import KerasRuntime
-        from kasr.recognition.recognizer import Recognizer
-
         if self._recognizer is None:
             self._recognizer = Recognizer(KerasRuntime(self), self.tokenizer)
         self._recognizer.decoding = self.decoding
@@ -91,14 +95,21 @@ class SpeechModel(keras.Model):
         """
         return self.recognizer.transcribe(audio, **options)
 
-    def stream(self, chunk_ms: int = 640, **options: Any) -> "Stream":
+    def stream(self, chunk_ms: int = 640, **options: Any) -> Stream:
         """Start recognising live audio. See `Recognizer.stream`."""
         return self.recognizer.stream(chunk_ms, **options)
 
+    def align(self, audio: Any, text: str, **options: Any) -> list[Word]:
+        """The times of the words of a known transcript. See `Recognizer.align`."""
+        return self.recognizer.align(audio, text, **options)
+
     # Training
 
-    def dataset(self, source: "Corpus", **options: Any) -> SpeechDataset:
+    def dataset(self, source: Corpus, **options: Any) -> SpeechDataset:
         """Checked and bucketed batches for `fit`. See `SpeechDataset` for the options."""
+        strategy = getattr(self, "distribute_strategy", None)
+        if strategy and strategy.num_replicas_in_sync > 1:
+            options.setdefault("batch_multiple", strategy.num_replicas_in_sync)
         return SpeechDataset(source, self, **options)
 
     def frame_count(self, num_samples: int) -> int:
@@ -112,55 +123,70 @@ class SpeechModel(keras.Model):
         sample_weight: Any = None,
         training: bool = True,
     ) -> Tensor:
-        """The family's loss per token. Rows whose text cannot fit their audio count as `skipped`."""
+        """The family's loss per token. Rows whose text cannot fit their audio are `skipped`."""
         rows, usable = self.row_losses(x, y_pred)
         tokens = ops.sum(ops.where(usable, ops.cast(x["token_lengths"] + 1, "float32"), 0.0))
-        means = {
-            name: ops.sum(ops.where(usable, values, 0.0)) / ops.maximum(tokens, 1.0)
-            for name, values in rows.items()
-        }
+        sums = {name: ops.sum(ops.where(usable, values, 0.0)) for name, values in rows.items()}
         for tracker in self.part_trackers:
-            tracker.update_state(ops.stop_gradient(means[tracker.name]), sample_weight=tokens)
+            mean = sums[tracker.name] / ops.maximum(tokens, 1.0)
+            tracker.update_state(ops.stop_gradient(mean), sample_weight=tokens)
         skipped = ops.logical_not(usable) & (x["sample_lengths"] > 0)
         self.skipped_tracker.update_state(ops.cast(skipped, "float32"))
-        return sum(self.losses, means["loss"])
+        loss = sums["loss"] / ops.maximum(sum_over_replicas(tokens), 1.0)
+        return sum((ops.sum(extra) / sum_over_replicas(1.0) for extra in self.losses), loss)
+
+    @property
+    def lora_rank(self) -> int:
+        """0 unless LoRA is enabled."""
+        return max((layer.lora_rank or 0 for layer in variables.layers_of(self, Linear)), default=0)
 
     def enable_lora(self, rank: int = 16) -> None:
         """Freeze the front end and the encoder, and train low-rank updates to its large matrices.
 
-        The heads stay trainable. Call it before `compile`. Saving merges the updates in.
+        The heads stay as they are. Call it before `compile`. A preset has the updates merged in.
         """
-        if any(layer.lora_enabled for layer in variables.layers_of(self, Linear)):
+        if self.lora_rank:
             raise InputError("LoRA is already enabled on this model.")
-        self.frontend.trainable = False
-        for variable in self.encoder.weights:
-            variable.trainable = False
+        if not isinstance(rank, int) or rank < 1:
+            raise InputError(f"The rank must be a whole number above 0, not {rank!r}.")
+        body = map(variables.name_of, self.frontend.weights + self.encoder.weights)
+        frozen = variables.frozen(self).union(body)
         for layer in variables.layers_of(self.encoder, Linear):
             if min(layer.kernel.shape) >= self.encoder.width:
-                layer.enable_lora(rank)
+                variables.add_lora(layer, rank)
+        variables.freeze_only(self, frozen)
         self._recognizer = None
 
     def with_tokenizer(self, tokenizer: Tokenizer) -> Self:
         """A copy that writes another vocabulary, and needs training before it is of use.
 
-        Tokens that both vocabularies have keep their weights; the others start at random.
+        Tokens that both vocabularies have keep their weights; the others start at random. LoRA and
+        freezing carry over, but the layers that hold the vocabulary always train.
         """
-        model = type(self)(tokenizer, **self.settings(), decoding=self.decoding)
-        model.about = self._inherited_about()
-        model.about.pop("language", None)
+        decoding = {key: self.decoding[key] for key in _LASTING_DECODING if key in self.decoding}
+        about = {key: value for key, value in self._lasting_about().items() if key != "language"}
+        with _precision(self.dtype_policy.name):
+            model = type(self)(tokenizer, **self.settings(), decoding=decoding, about=about)
         variables.transplant(self, model)
+        if self.lora_rank:
+            model.enable_lora(self.lora_rank)
+        new = {variables.name_of(v) for layer in model.vocabulary_layers() for v in layer.weights}
+        variables.freeze_only(model, variables.frozen(self) - new)
         return model
 
-    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
-        self.about = self._inherited_about()
-        return super().fit(*args, **kwargs)
+    def make_train_function(self, *args: Any, **kwargs: Any) -> Any:
+        # Both `fit` and `train_on_batch` come through here.
+        self.about = self._lasting_about()
+        return super().make_train_function(*args, **kwargs)
 
-    def _inherited_about(self) -> dict[str, Any]:
+    def _lasting_about(self) -> dict[str, Any]:
         """What a card can still claim once the weights change: their origin, not their scores."""
-        if "results" not in self.about:
-            return dict(self.about)
-        kept = ("language", "license", "base_model", "data")
-        return {key: value for key, value in self.about.items() if key in kept}
+        parent, about = json.loads(self._parent_about), json.loads(json.dumps(self.about))
+        return {
+            key: value
+            for key, value in about.items()
+            if key in _LASTING_ABOUT or (key != "results" and value != parent.get(key))
+        }
 
     # Saving
 
@@ -168,9 +194,20 @@ class SpeechModel(keras.Model):
         """The constructor's arguments besides the tokenizer, as JSON."""
         return json.loads(self._architecture)
 
-    def save_to_preset(self, folder: str | os.PathLike[str]) -> None:
-        """Write the whole model to a folder that `kasr.from_preset` opens on any backend."""
-        write_preset(folder, self.preset_config(), self.tokenizer, variables.export(self))
+    def save_to_preset(
+        self, folder: str | os.PathLike[str], *, base: str | os.PathLike[str] | None = None
+    ) -> None:
+        """Write the model to a folder that `kasr.from_preset` opens on any backend.
+
+        Args:
+            base: The preset that this model was loaded from. Only what differs from it is then
+                written, which after LoRA is little, and loading needs it unchanged.
+        """
+        tensors = variables.export(self, merge_lora=base is None)
+        if base is None:
+            write_preset(folder, self.preset_config(), self.tokenizer, tensors)
+        else:
+            write_delta(folder, self.preset_config(), self.tokenizer, tensors, base)
 
     def push_to_hub(self, repo_id: str, *, private: bool = True, token: str | None = None) -> str:
         """Publish the model with a card, and return the "hf://" handle of that revision."""
@@ -183,18 +220,35 @@ class SpeechModel(keras.Model):
         return {"family": self.family, **json.loads(json.dumps(config))}
 
     def get_config(self) -> dict[str, Any]:
-        config = self.preset_config()
-        ranks = {layer.lora_rank for layer in variables.layers_of(self, Linear)} - {None}
-        return config | {
+        return self.preset_config() | {
             "tokenizer": self.tokenizer.get_config(),
-            "lora_rank": max(ranks, default=0),
+            "parent_about": json.loads(self._parent_about),
+            # A saved optimizer fits only a model that trains the same weights in the same way.
+            "lora_rank": self.lora_rank,
+            "frozen": sorted(variables.frozen(self)),
+            "precision": self.dtype_policy.name,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         tokenizer = Tokenizer.from_config(config["tokenizer"])
         described = {key: config.get(key) for key in ("decoding", "about")}
-        model = cls(tokenizer, **config["model"], **described)
+        with _precision(config.get("precision")):
+            model = cls(tokenizer, **config["model"], **described)
+        model._parent_about = json.dumps(config.get("parent_about", model.about))
         if config.get("lora_rank"):
             model.enable_lora(config["lora_rank"])
+        if "frozen" in config:
+            variables.freeze_only(model, set(config["frozen"]))
         return model
+
+
+@contextlib.contextmanager
+def _precision(policy: str | None) -> Iterator[None]:
+    """Layers take their precision from the global policy as they are made."""
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(policy or before)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)

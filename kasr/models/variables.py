@@ -1,5 +1,7 @@
-"""Moving weights in and out of a model by name."""
+"""A model's weights by name: moving them in and out, and choosing those that train."""
 
+from collections.abc import Collection
+from functools import partial
 from typing import Any, TypeVar
 
 import keras
@@ -10,6 +12,10 @@ from kasr.hub.weights import Weights
 from kasr.layers.basic import Linear
 
 L = TypeVar("L")
+
+# On TensorFlow, `layer.trainable = x` does nothing if the flag already `is` x. A partly frozen
+# layer gets a flag that is true and yet neither True nor False, so that both assignments act.
+_PARTLY_TRAINABLE = 1
 
 
 def layers_of(root: keras.Layer, kind: type[L]) -> list[L]:
@@ -57,6 +63,40 @@ def transplant(old: Any, new: Any) -> None:
             np.moveaxis(fresh[name], axis, 0)[list(shared)] = np.moveaxis(kept, axis, 0)
             tensors[name] = fresh[name]
     assign(new, tensors, "the old model")
+
+
+def frozen(model: keras.Model) -> set[str]:
+    return {name_of(v) for v in model.weights if not v.trainable}
+
+
+def freeze_only(model: keras.Model, names: Collection[str]) -> None:
+    """Freeze these weights and thaw the others, keeping each layer's `trainable` flag in step."""
+    layers = layers_of(model, keras.Layer)
+    learnable = {id(v): v for layer in layers for v in layer._trainable_variables}
+    for variable in learnable.values():
+        variable.trainable = name_of(variable) not in names
+    for layer in layers:
+        states = {v.trainable for v in layer.weights if id(v) in learnable}
+        layer._trainable = _PARTLY_TRAINABLE if len(states) == 2 else False not in states
+
+
+def add_lora(layer: Linear, rank: int) -> None:
+    """Enable LoRA on a layer, with its factors kept apart in Keras's own files.
+
+    Keras would save their product and load both as zero, where neither ever gets a gradient.
+    """
+    layer.enable_lora(rank)
+    layer.save_own_variables = partial(keras.Layer.save_own_variables, layer)
+    layer.load_own_variables = partial(_load_with_lora, layer)
+
+
+def _load_with_lora(layer: Linear, store: Any) -> None:
+    if len(store.keys()) == len(layer.weights):
+        keras.Layer.load_own_variables(layer, store)
+    else:  # Saved without factors.
+        start = _array(layer.lora_kernel_a)
+        Linear.load_own_variables(layer, store)
+        layer.lora_kernel_a.assign(start)
 
 
 def _array(variable: keras.Variable) -> np.ndarray:
