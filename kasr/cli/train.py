@@ -165,6 +165,7 @@ def _train(
             "--lora-rank": lora_rank,
             "--chunk-ms": chunk_ms,
             "--accumulate": accumulate,
+            "--average": average,
             "--seed": seed,
         },
     )

@@ -232,7 +232,7 @@ class SpeechModel(keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
         tokenizer = Tokenizer.from_config(config["tokenizer"])
-        described = {key: config.get(key) for key in ("decoding", "about")}
+        described: dict[str, Any] = {key: config.get(key) for key in ("decoding", "about")}
         with _precision(config.get("precision")):
             model = cls(tokenizer, **config["model"], **described)
         model._parent_about = json.dumps(config.get("parent_about", model.about))

@@ -82,6 +82,7 @@ class Handler(BaseHTTPRequestHandler):
         self.token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         repo = "([^/]+/[^/]+)"
         routes = {
+            "GET /api/whoami-v2": self.whoami,
             "POST /api/repos/create": self.create,
             "POST /api/validate-yaml": self.validate_card,
             f"POST /api/models/{repo}/preupload/main": self.preupload,
@@ -134,6 +135,9 @@ class Handler(BaseHTTPRequestHandler):
         if (commit := repo.refs.get(revision, revision)) not in repo.commits:
             raise Refusal(404, "Invalid rev id", "RevisionNotFound")
         return commit
+
+    def whoami(self):
+        return {"name": USER}
 
     def create(self):
         asked = json.loads(self.body)

@@ -75,6 +75,7 @@ def assert_same_weights(first, second, tolerance=0.0):
 
 def python(*arguments, status=0, **environment):
     """Runs a new interpreter in the repository's root."""
+    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Compiling outweighs running here.
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(
         command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, timeout=600
