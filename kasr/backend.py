@@ -95,6 +95,20 @@ def gelu(x: Tensor) -> Tensor:
     return ops.gelu(x, approximate=False)
 
 
+def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> Tensor:
+    """Over the last axis. On TensorFlow it is spelled so that ONNX Runtime fuses it."""
+    from keras import ops
+
+    if name() != "tensorflow":
+        return ops.layer_normalization(x, gamma, beta, [-1], epsilon)
+    import tensorflow as tf
+
+    x = tf.cast(x, gamma.dtype)
+    centred = x - tf.reduce_mean(x, -1, keepdims=True)
+    variance = tf.reduce_mean(centred**2.0, -1, keepdims=True)
+    return centred / tf.sqrt(variance + epsilon) * gamma + beta
+
+
 @dataclass(frozen=True)
 class Compiled:
     run: Callable[..., Any]

@@ -26,8 +26,8 @@ def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option(
             "--runtime",
             type=click.Choice(kasr.RUNTIMES),
-            default="int8",
-            help="int8 is the fastest on a processor; keras runs on the backend, and on a GPU.",
+            help="int8 is the fastest on a processor; keras runs on its backend, and on a GPU. "
+            "[default: int8, if the preset can be exported]",
         ),
         click.option("--mode", type=click.Choice(MODES), help="[default: the preset's]"),
         click.option("--beam-size", type=int, help="[default: the preset's]"),
@@ -44,11 +44,15 @@ def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def open_recognizer(preset: str, runtime: str) -> "Recognizer":
-    if runtime == "int8":
-        return kasr.from_preset(preset, "int8")
+def open_recognizer(handle: str, runtime: str | None) -> "Recognizer":
+    from kasr import export
+    from kasr.hub.preset import Preset
+
+    preset = Preset.open(handle)
+    if runtime == "int8" or (runtime is None and export.graphs.available(preset)):
+        return export.load(preset)
     import_keras()
-    return kasr.from_preset(preset).recognizer
+    return kasr.models.load(preset).recognizer
 
 
 def import_keras() -> None:

@@ -1,5 +1,8 @@
 """Multi-head attention whose keys and values can be kept and reused."""
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import keras
@@ -19,6 +22,9 @@ from kasr.layers.basic import (
 from kasr.layers.chunk_mask import Timeline
 
 _HIDDEN = -30_000.0  # Finite in float16, so a row that sees nothing is not NaN.
+_recorded: ContextVar[tuple[keras.Layer, list[Tensor]] | None] = ContextVar(
+    "recorded", default=None
+)
 
 
 def attention_bias(visible: Tensor) -> Tensor:
@@ -100,8 +106,21 @@ class MultiHeadAttention(keras.Layer):
             scores = scores + self._position_scores(moved, ops.shape(keys)[2], timeline)
         if bias is not None:
             scores = scores + ops.cast(bias, scores.dtype)
-        mixed = ops.swapaxes(ops.matmul(ops.softmax(scores), values), 1, 2)
+        weights = ops.softmax(scores)
+        if (recorded := _recorded.get()) is not None and recorded[0] is self:
+            recorded[1].append(weights)
+        mixed = ops.swapaxes(ops.matmul(weights, values), 1, 2)
         return self.merge(ops.reshape(mixed, (*ops.shape(x)[:2], self.width)))
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[list[Tensor]]:
+        """Collects the `(batch, heads, queries, keys)` weights of each eager call inside it."""
+        maps: list[Tensor] = []
+        token = _recorded.set((self, maps))
+        try:
+            yield maps
+        finally:
+            _recorded.reset(token)
 
     def _split(self, x: Tensor) -> Tensor:
         return ops.swapaxes(ops.reshape(x, (*ops.shape(x)[:2], self.heads, self.head_width)), 1, 2)

@@ -59,6 +59,13 @@ class LayerNorm(keras.layers.LayerNormalization):
     def __init__(self, epsilon: float = 1e-5, **kwargs: Any) -> None:
         super().__init__(epsilon=epsilon, **kwargs)
 
+    def call(self, inputs: Tensor) -> Tensor:
+        is_plain = self.center and self.scale and not self.rms_scaling
+        if not is_plain or self.axis != [len(inputs.shape) - 1]:
+            return super().call(inputs)
+        gamma, beta = map(ops.convert_to_tensor, (self.gamma, self.beta))
+        return ops.cast(backend.layer_norm(inputs, gamma, beta, self.epsilon), self.compute_dtype)
+
 
 @serializable
 class FeedForward(keras.Layer):

@@ -67,15 +67,15 @@ class CausalConvolution(keras.Layer):
     def call(
         self, x: Tensor, cache: Tensor | None = None, timeline: Timeline | None = None
     ) -> tuple[Tensor, Tensor]:
-        history, time = self.kernel_size - 1, ops.shape(x)[1]
         signal, gate = ops.split(self.expand(x), 2, axis=-1)
+        history, shape = self.kernel_size - 1, ops.shape(signal)
         seen = _after(cache, signal * ops.sigmoid(gate), history)
 
         # Shifted multiply-adds: XLA's depthwise convolution is slower on a CPU.
         filtered = self.bias
         for tap, weights in enumerate(ops.unstack(ops.convert_to_tensor(self.kernel))):
             if timeline is None or timeline.chunk_ends is None:
-                shifted = seen[:, tap : tap + time]
+                shifted = ops.slice(seen, [0, tap, 0], shape)
             else:
                 shifted = ops.take(seen, timeline.rows_before(history - tap) + history, axis=1)
             filtered = shifted * weights + filtered

@@ -73,7 +73,7 @@ class CTCCompressor(keras.Layer):
     def call(self, x: Tensor, log_probs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         time = ops.shape(x)[1]
         inside = length_mask(lengths, time)
-        best = ops.argmax(log_probs, axis=-1)
+        best = ops.top_k(log_probs, 1)[1][..., 0]  # Keras's argmax has no ONNX form.
         begins = inside & (best != 0) & (best != ops.pad(best, [[0, 0], [1, 0]])[:, :-1])
         begun = ops.cumsum(ops.cast(begins, "int32"), axis=1)
         counts = begun[:, -1] + 1

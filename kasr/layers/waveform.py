@@ -23,6 +23,8 @@ from kasr.layers.basic import (
     windows,
 )
 
+_MEMORY_FRAMES = 2000
+
 
 @serializable
 class NormalizedFilters(keras.Layer):
@@ -79,6 +81,7 @@ class WaveformFrontEnd(keras.Layer):
 
     In full context the first layer is normalised over the whole recording. In chunks, each frame is
     normalised over the audio that has arrived when the encoder first needs it, which adds no delay.
+    In a stream, audio more than 2,000 frames old fades from those statistics.
 
     Call arguments:
         samples: `(batch, samples)`, at least one `window` long.
@@ -152,7 +155,9 @@ class WaveformFrontEnd(keras.Layer):
         # The first cell was already used by the step before, if there was one.
         used = (indices(ops.shape(sums)[1]) == 0)[:, None, None] & (before[..., -1:, -1:] > 0)
         frames = self._frames(patches, ops.where(used, before, now), ops.shape(samples)[1])
-        return frames, [now[:, 0]]
+        # An endless stream has to follow a change of speaker or of level, so old audio fades.
+        remembered = _MEMORY_FRAMES * self.hop / self.stages[0][1]
+        return frames, [(now * (remembered / ops.maximum(now[..., -1:, -1:], remembered)))[:, 0]]
 
     def _check_streams(self) -> None:
         """The state of a stream covers a window that reaches into the next cell, and no further."""

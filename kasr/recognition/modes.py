@@ -120,7 +120,9 @@ def _label_search(
     return label_beam(xp, scorers, limits, longest, beams, bonus, _END_MARGIN)
 
 
-def _pad_encoding(segments: Sequence[Frames], rows: int, bucketed: bool) -> tuple[np.ndarray, ...]:
+def _pad_encoding(
+    segments: Sequence[Frames], rows: int, bucketed: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     length = max(map(len, segments))
     length = bucket(length, 256, 2) if bucketed else length
     encoded, _ = stack([frames.encoded for frames in segments], rows, length)

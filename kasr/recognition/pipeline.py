@@ -25,7 +25,8 @@ from kasr.recognition.windows import cut_windows, encode_windows, seam
 Recording = Iterable[np.ndarray]
 """Consecutive blocks of samples at the model's rate."""
 
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 @dataclass

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kasr.errors import InputError
+from kasr.recognition import subtitles
 from kasr.text import join_words
 
 
@@ -70,6 +71,12 @@ class Transcript:
                 for score, *texts in heapq.nlargest(size, pairs)
             ]
         return best
+
+    def srt(self) -> str:
+        return subtitles.srt(segment.words for segment in self.segments)
+
+    def vtt(self) -> str:
+        return subtitles.vtt(segment.words for segment in self.segments)
 
     def __str__(self) -> str:
         return self.text

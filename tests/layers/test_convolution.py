@@ -1,9 +1,10 @@
 import pytest
-import torch
 
 from kasr import layers
 from tests.layers import reference
 from tests.layers.helpers import assert_close, noise, randomized, run
+
+torch = pytest.importorskip("torch")
 
 
 def test_causal_convolution_continues_from_its_cache():

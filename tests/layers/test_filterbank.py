@@ -1,7 +1,6 @@
 import kaldi_native_fbank as kaldi
 import numpy as np
 import pytest
-import torch
 
 from kasr import layers
 from tests.layers import reference
@@ -13,6 +12,8 @@ from tests.layers.helpers import (
     run,
     with_noisy_padding,
 )
+
+torch = pytest.importorskip("torch")
 
 
 def kaldi_features(samples, bins, rate):

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-import torch
-from torch.nn import functional
 
 from kasr import backend, layers
 from kasr.backend import Spec
@@ -19,6 +17,9 @@ from tests.layers.helpers import (
     with_noisy_padding,
     zero_state,
 )
+
+torch = pytest.importorskip("torch")
+functional = torch.nn.functional
 
 LENGTHS = ints([3700, 2011, 400])
 # The level rises, so that statistics taken over the wrong stretch show.

@@ -1,11 +1,13 @@
 """A loss and its gradient from logits, on the running backend and in float64 PyTorch."""
 
 import numpy as np
-import torch
+import pytest
 from keras import ops
 
 from kasr import backend
 from tests.layers.helpers import on_arrays
+
+torch = pytest.importorskip("torch")
 
 
 def differentiated(loss):

@@ -2,11 +2,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-import torch
 
 from kasr.losses import attention_loss
 from tests.layers.helpers import assert_close, ints, noise, run
 from tests.losses.gradients import differentiated, in_float64
+
+torch = pytest.importorskip("torch")
 
 
 def pytorch(log_probs, tokens, lengths, smoothing):

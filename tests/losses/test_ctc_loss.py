@@ -3,7 +3,6 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -11,6 +10,8 @@ from scipy.special import softmax
 from kasr.losses import ctc_feasible, ctc_loss
 from tests.layers.helpers import assert_close, ints, noise, quick, run, with_noisy_padding
 from tests.losses.gradients import differentiated, in_float64
+
+torch = pytest.importorskip("torch")
 
 ours = differentiated(ctc_loss)
 

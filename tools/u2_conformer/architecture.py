@@ -43,8 +43,8 @@ SETTINGS: dict[str, Any] = {
 }
 
 
-def converted_base() -> U2:
+def converted_base(dtype: str = "float32") -> U2:
     """In full context its CTC output is the base's own. Its decoder is still random."""
-    model = U2(GraphemeTokenizer(TOKENS, normalizer="english"), **SETTINGS)
+    model = U2(GraphemeTokenizer(TOKENS, normalizer="english"), **SETTINGS, dtype=dtype)
     variables.assign(model, variables.export(model) | foreign_weights(BASE), BASE["repo"])
     return model

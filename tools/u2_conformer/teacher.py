@@ -17,7 +17,7 @@ _LONGEST_SECONDS = 16
 
 
 def record(model: U2, manifests: Sequence[Path], minutes: float, folder: Path) -> list[Path]:
-    """For `minutes` of each manifest: a file a clip, with frames, the base's output and the text."""
+    """For `minutes` of each manifest, a file a clip: frames, the base's output and the text."""
 
     def teach(samples: Tensor, lengths: Tensor) -> list[Tensor]:
         frames, lengths = model.frontend(samples, lengths)

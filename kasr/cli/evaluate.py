@@ -1,0 +1,50 @@
+"""`kasr evaluate`."""
+
+import dataclasses
+import json
+import sys
+from typing import Any
+
+import click
+
+from kasr.cli import common
+from kasr.recognition import evaluation
+from kasr.training.manifest import read_manifest
+
+
+@click.command()
+@click.argument("manifest")
+@common.decoding_options
+@click.option("--chunk-ms", type=int, help="Hear the audio in chunks, as a stream would.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def evaluate(
+    manifest: str, preset: str, runtime: str | None, as_json: bool, **options: Any
+) -> None:
+    """Measure error rates and speed on the recordings and transcripts of MANIFEST.
+
+    A row that cannot be read is named, its words count as deleted, and the exit status is 1.
+    """
+    utterances = read_manifest(manifest)
+    recognizer = common.open_recognizer(preset, runtime)
+    result = evaluation.evaluate(recognizer, utterances, progress=None, **options)
+    counts = {"words": result.words, "characters": result.characters}
+    if as_json:
+        names = ("wer", "cer", "audio_seconds", "decode_seconds", "rtfx")
+        report = {name: round(getattr(result, name), 3) for name in names}
+        report |= {name: dataclasses.asdict(errors) for name, errors in counts.items()}
+        click.echo(json.dumps(report | {"clips": len(utterances), "unread": len(result.problems)}))
+    else:
+        for label, (unit, errors) in zip(("WER", "CER"), counts.items(), strict=True):
+            click.echo(
+                f"{label} {errors.rate:.2f}%: {errors.substitutions} substitutions, "
+                f"{errors.insertions} insertions, {errors.deletions} deletions "
+                f"in {errors.length} {unit}"
+            )
+        click.echo(
+            f"{result.audio_seconds:.1f} s of audio in {result.decode_seconds:.1f} s: "
+            f"{result.rtfx:.1f} times real time"
+        )
+    for problem in result.problems:
+        click.echo(f"Error: {problem}", err=True)
+    if result.problems:
+        sys.exit(1)

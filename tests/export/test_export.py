@@ -1,0 +1,69 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import kasr
+from kasr import backend
+from kasr.cli import main
+from kasr.export import graphs
+from kasr.hub.preset import Preset
+from kasr.recognition.options import MODES
+from tests.recognition.conftest import random_model
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    model, folder = random_model("filterbank"), tmp_path_factory.mktemp("preset")
+    model.save_to_preset(folder)
+    return model, folder
+
+
+@pytest.mark.parametrize("name", [preset["name"] for preset in kasr.list_presets()])
+def test_bundled_presets_need_no_tracing(name):
+    assert (graphs.BUNDLED / graphs.file_name(Preset.open(name))).exists()
+
+
+@pytest.mark.skipif(backend.name() != "torch", reason="once is enough; tracing has its own process")
+def test_any_model_exports_and_decodes_as_before(saved, speech, tmp_path, monkeypatch):
+    """Its matrices are too small to be quantised, so the two must agree closely."""
+    monkeypatch.setenv("KASR_CACHE", str(tmp_path / "cache"))
+    model, folder = saved
+    exported = kasr.from_preset(folder, "int8")
+    for length, chunk_ms in ((9000, None), (21_111, None), (15_000, 160)):
+        for mode in MODES:
+            options = {"mode": mode, "chunk_ms": chunk_ms, "length_bonus": 1, "sample_rate": 16000}
+            ours, theirs = (
+                dict(r.transcribe(speech["selfish"].samples[:length], **options).alternatives)
+                for r in (exported, model)
+            )
+            assert any(ours)
+            assert ours == pytest.approx(theirs, abs=1e-2)
+
+    CliRunner().invoke(main, ["export", "--preset", folder, "--output", tmp_path / "onnx"])
+    assert len(list((tmp_path / "onnx").glob("*.onnx"))) == 6
+    assert json.loads((tmp_path / "onnx" / "geometry.json").read_text())["hop"] == 640
+
+
+def test_without_tensorflow_the_command_falls_back_and_python_says_why(
+    saved, speech, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KASR_CACHE", str(tmp_path))
+    monkeypatch.setattr(backend, "installed", lambda package: False)
+    (model, folder), path = saved, speech["young_man"].path
+    with pytest.raises(kasr.KasrError, match="needs TensorFlow"):
+        kasr.from_preset(folder, "int8")
+    result = CliRunner().invoke(
+        main, ["transcribe", str(path), "--preset", folder, "--mode", "greedy"]
+    )
+    assert result.stdout == model.transcribe(path, mode="greedy").text + "\n"
+
+
+def test_a_damaged_cache_is_rebuilt(speech, int8):
+    clip = speech["young_man"]
+    int8.runtime.model_file("decoder_start").write_bytes(np.arange(99).tobytes())
+    assert (
+        kasr.from_preset("u2_conformer", "int8").transcribe(clip.path, mode="joint").text
+        == clip.text
+    )
