@@ -28,7 +28,7 @@ _POSITIVE, _COUNT = click.FloatRange(0, min_open=True), click.IntRange(1)
 )
 @common.preset_option
 @click.option("--dev", type=_SOURCE, help="A manifest to score before and after each epoch.")
-@click.option("--epochs", type=_COUNT, default=3, help="Passes over the recordings.")
+@click.option("--epochs", type=_COUNT, default=2, help="Passes over the recordings.")
 @click.option(
     "--learning-rate", type=_POSITIVE, help="The peak. [default: 5e-4; 5e-5 without LoRA]"
 )

@@ -56,7 +56,7 @@ class OnnxRuntime:
 
     def _run(self, method: str, *arguments: np.ndarray) -> Sequence[np.ndarray]:
         session = self._sessions.get(method) or self._open(method)
-        return session.run(None, {f"argument_{i}": array for i, array in enumerate(arguments)})
+        return session.run(None, {f"argument_{i}": np.asarray(a) for i, a in enumerate(arguments)})
 
     def _open(self, method: str) -> onnxruntime.InferenceSession:
         with self._lock:

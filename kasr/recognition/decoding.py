@@ -12,7 +12,7 @@ from kasr.recognition.options import Options
 from kasr.recognition.segmenter import Segmenter
 from kasr.recognition.transcript import Alternative, Segment, Word
 from kasr.recognition.words import confidence, locate
-from kasr.search.alignment import best_path
+from kasr.search.alignment import best_path, token_runs
 from kasr.search.hotwords import Hotwords
 from kasr.text import Tokenizer
 
@@ -41,13 +41,21 @@ class Decoding:
         scores: dict[str, float] = {}
         for tokens, score in hypotheses:  # Several token sequences may write one text.
             scores.setdefault(self.tokenizer.decode(tokens), score)
-        if not (text := next(iter(scores), "")):
+        if not (text := next(iter(scores), "")) or self._is_noise(frames):
             return None
         tokens = hypotheses[0].tokens
         words = self.words(
             tokens, best_path(frames.log_probs, tokens), frames.log_probs, frames.start
         )
         return Segment(text, words, tuple(map(Alternative._make, scores.items())), final)
+
+    def _is_noise(self, frames: Frames) -> bool:
+        """Judged on the likeliest path, so that no mode or hotword makes words of a dog's bark."""
+        if not self.options.least_confidence:
+            return False
+        path = frames.log_probs.argmax(axis=-1)
+        words = self.words(path[token_runs(path)[0]].tolist(), path, frames.log_probs, frames.start)
+        return all(word.confidence < self.options.least_confidence for word in words)
 
     def words(
         self,

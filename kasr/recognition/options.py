@@ -25,6 +25,7 @@ class Options:
         pause_ms: So long without speech ends a segment.
         calibration: The slope and offset that turn the log-odds of a word's CTC path into those of
             its being right.
+        least_confidence: A segment in which no word reaches this is taken for noise.
         word_padding_ms: How much earlier a word starts than its first token, and how much later it
             ends than its last.
     """
@@ -34,9 +35,10 @@ class Options:
     ctc_weight: float = 0.7
     length_bonus: float = 0.0
     hotwords: tuple[str, ...] = ()
-    hotword_weight: float = 1.5
+    hotword_weight: float = 0.75
     pause_ms: int = 800
     calibration: tuple[float, float] = (1.0, 0.0)
+    least_confidence: float = 0.0
     word_padding_ms: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
@@ -61,6 +63,7 @@ class Options:
             ("ctc_weight", 0, 1),
             ("length_bonus", -100, 100),
             ("hotword_weight", 0, 100),
+            ("least_confidence", 0, 1),
             ("pause_ms", 200, math.inf),
         ):
             if not least <= (value := getattr(self, name)) <= most:

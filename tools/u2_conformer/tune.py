@@ -6,6 +6,7 @@ python -m tools.u2_conformer.tune PRESET ISOLATED_WORDS_MANIFEST DEV_MANIFEST...
 import itertools
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import jiwer
@@ -34,8 +35,11 @@ class Heard:
     @classmethod
     def of(cls, recognizer: Recognizer, rows: Sequence[Utterance]) -> "Heard":
         heard = cls(recognizer, [recognizer.tokenizer.normalize(row.text) for row in rows], [])
-        for row in rows:
-            (frames,) = encode_windows(recognizer.runtime, [Window(0, row.read())])
+
+        def encode(row: Utterance) -> Frames:
+            return encode_windows(recognizer.runtime, [Window(0, row.read())])[0]
+
+        for frames in ThreadPoolExecutor(recognizer.runtime.workers).map(encode, rows):
             segmenter = heard.decoding().segmenter()
             heard.clips.append([*segmenter.feed(frames), *segmenter.flush()])
         return heard
