@@ -7,6 +7,7 @@ import kasr
 from kasr import backend
 from kasr.recognition.chunks import ChunkEncoder
 from kasr.recognition.pipeline import posteriors
+from tools.u2_conformer.architecture import BASE, converted_base
 
 
 @pytest.fixture(scope="module")
@@ -44,20 +45,18 @@ def test_the_bundled_graphs_compute_what_the_layers_do(model, int8, speech):
     assert exported[speech["amiable"].text] == pytest.approx(exact[speech["amiable"].text], abs=0.2)
 
 
-@pytest.mark.skipif(backend.name() != "torch", reason="Transformers runs on PyTorch")
+@pytest.mark.skipif(backend.name() != "tensorflow", reason="Keras has float64 only there")
 def test_the_converted_base_gives_the_logits_of_transformers(speech):
+    """In float64: in float32, Transformers differs from its own exact result by more than this."""
     torch, transformers = map(pytest.importorskip, ("torch", "transformers"))
-    from tools.u2_conformer.architecture import BASE, converted_base
-
     samples = speech["young_man"].samples
     peer = transformers.Wav2Vec2ForCTC.from_pretrained(BASE["repo"], revision=BASE["revision"])
     normalized = (samples - samples.mean()) / np.sqrt(samples.var() + 1e-7)
     with torch.no_grad():
-        expected = peer(torch.tensor(normalized)[None]).logits[0]
-        base = converted_base()
-        encoded, _, (length,) = base.encode(samples[None], np.int32([len(samples)]))
-        logits = base.ctc.logits(encoded)[0, :length]
-    np.testing.assert_allclose(logits, expected, atol=1e-3, rtol=1e-3)
+        expected = peer.double()(torch.tensor(normalized).double()[None]).logits[0]
+    base = converted_base("float64")
+    encoded, _, (length,) = base.encode(samples[None], np.int32([len(samples)]))
+    np.testing.assert_allclose(base.ctc.logits(encoded)[0, :length], expected, atol=1e-3, rtol=0)
 
 
 def test_pictures_show_what_was_heard(model, int8, speech):

@@ -35,13 +35,32 @@ def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "--hotword",
             "hotwords",
             multiple=True,
-            callback=lambda context, option, words: words or None,
+            callback=_with_listed_hotwords,
             help="A word or phrase to favour. May be repeated.",
+        ),
+        click.option(
+            "--hotword-file",
+            type=click.Path(exists=True, dir_okay=False, path_type=Path),
+            is_eager=True,
+            expose_value=False,
+            callback=lambda context, option, path: context.meta.update(hotword_file=path),
+            help="A UTF-8 file with a hotword on each line.",
         ),
     ]
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def _with_listed_hotwords(
+    context: click.Context, option: click.Parameter, words: tuple[str, ...]
+) -> tuple[str, ...] | None:
+    if path := context.meta.get("hotword_file"):
+        try:
+            words += tuple(filter(str.strip, path.read_text("utf-8-sig").splitlines()))
+        except UnicodeDecodeError as error:
+            raise click.ClickException(f"{path} is not UTF-8 text; save it as that.") from error
+    return words or None
 
 
 def open_recognizer(handle: str, runtime: str | None) -> "Recognizer":

@@ -47,6 +47,7 @@ _POSITIVE, _COUNT = click.FloatRange(0, min_open=True), click.IntRange(1)
     help="How a new vocabulary writes text. [default: basic]",
 )
 @click.option("--lexicon", type=_SOURCE, help="Pronunciations, for --tokenizer phoneme.")
+@click.option("--blocks", type=_COUNT, help="Encoder blocks to keep under a new vocabulary.")
 @click.option("--chunk-ms", type=_COUNT, help="Train for this one chunk size, not for all.")
 @click.option("--mixed-precision", is_flag=True, help="Compute in bfloat16.")
 @click.option("--batch-seconds", type=_POSITIVE, default=12.0, help="Audio in a batch.")
@@ -65,7 +66,7 @@ def train(preset: str, output: Path, overwrite: bool, **options: Any) -> None:
     from kasr.hub.preset import Preset
 
     if not options["tokenizer"]:
-        for name in ("vocabulary_size", "normalizer", "lexicon"):
+        for name in ("vocabulary_size", "normalizer", "lexicon", "blocks"):
             if options[name]:
                 raise click.UsageError(f"--{name.replace('_', '-')} needs --tokenizer.")
     if options["average"] > options["epochs"]:
@@ -91,6 +92,7 @@ def _train(
     vocabulary_size: int | None,
     normalizer: str | None,
     lexicon: Path | None,
+    blocks: int | None,
     chunk_ms: int | None,
     mixed_precision: bool,
     batch_seconds: float,
@@ -124,7 +126,7 @@ def _train(
             lexicon=lexicon,
             normalizer=normalizer or "basic",
         )
-        model = model.with_tokenizer(vocabulary)
+        model = model.with_tokenizer(vocabulary, blocks)
     if lora_rank:
         model.enable_lora(lora_rank)
     if chunk_ms:

@@ -121,7 +121,7 @@ def _require_data(folder: Path, source: str) -> None:
 def _not_a_preset(source: str, reason: str) -> PresetError:
     return PresetError(
         f"{source} is not a kasr preset: {reason}. "
-        "Presets are made by `save_to_preset`, `push_to_hub` and `kasr convert`."
+        "Presets are made by `save_to_preset`, `push_to_hub` and `kasr train`."
     )
 
 

@@ -157,16 +157,25 @@ class SpeechModel(keras.Model):
         variables.freeze_only(self, frozen)
         self._recognizer = None
 
-    def with_tokenizer(self, tokenizer: Tokenizer) -> Self:
+    def with_tokenizer(self, tokenizer: Tokenizer, blocks: int | None = None) -> Self:
         """A copy that writes another vocabulary, and needs training before it is of use.
 
         Tokens that both vocabularies have keep their weights; the others start at random. LoRA and
         freezing carry over, but the layers that hold the vocabulary always train.
+
+        Args:
+            blocks: Keep only this many of the encoder's first blocks. The last ones have learned to
+                spell the old language, and the rest train faster without them.
         """
+        settings, depth = self.settings(), len(self.encoder.blocks)
+        if blocks is not None:
+            if not 1 <= blocks <= depth:
+                raise InputError(f"The encoder has {depth} blocks, so {blocks} cannot be kept.")
+            settings["encoder"]["depth"] = blocks
         decoding = {key: self.decoding[key] for key in _LASTING_DECODING if key in self.decoding}
         about = {key: value for key, value in self._lasting_about().items() if key != "language"}
         with _precision(self.dtype_policy.name):
-            model = type(self)(tokenizer, **self.settings(), decoding=decoding, about=about)
+            model = type(self)(tokenizer, **settings, decoding=decoding, about=about)
         variables.transplant(self, model)
         if self.lora_rank:
             model.enable_lora(self.lora_rank)

@@ -52,7 +52,7 @@ def assign(model: keras.Model, tensors: Weights, source: object) -> None:
 
 
 def transplant(old: Any, new: Any) -> None:
-    """Copy the weights between two models that differ only in their tokenizers."""
+    """Copy the weights to a model that has another tokenizer, and perhaps fewer layers."""
     tensors, fresh = export(old), export(new)
     old_ids = {token: i for i, token in enumerate(old.tokenizer.tokens)}
     shared = {i: old_ids[t] for i, t in enumerate(new.tokenizer.tokens) if t in old_ids}
@@ -62,7 +62,7 @@ def transplant(old: Any, new: Any) -> None:
             kept = np.take(tensors[name], list(shared.values()), axis)
             np.moveaxis(fresh[name], axis, 0)[list(shared)] = np.moveaxis(kept, axis, 0)
             tensors[name] = fresh[name]
-    assign(new, tensors, "the old model")
+    assign(new, {name: tensors[name] for name in fresh}, "the old model")
 
 
 def frozen(model: keras.Model) -> set[str]:

@@ -56,7 +56,7 @@ def test_subtitle_files_never_replace_others_unasked(speech, tmp_path):
     assert kasr(*arguments).exit_code == 0
     assert (tmp_path / "young_man.srt").read_text().splitlines()[2] == speech["young_man"].text
     assert "--overwrite" in kasr(*arguments).stderr
-    assert "both be written" in kasr(*arguments, "other/Amiable.mp3").stderr
+    assert "both be written" in kasr(*arguments, "--overwrite", "other/Amiable.mp3").stderr
 
 
 def test_evaluate_counts_errors_against_the_normalised_reference(speech, tmp_path):
@@ -69,6 +69,14 @@ def test_evaluate_counts_errors_against_the_normalised_reference(speech, tmp_pat
         len(speech["young_man"].samples) / 16000, abs=0.01
     )
     assert report["rtfx"] == pytest.approx(report["audio_seconds"] / report["decode_seconds"], 0.05)
+
+
+def test_hotwords_come_from_a_file_as_editors_save_it(speech, tmp_path):
+    (listed := tmp_path / "names.txt").write_text("\ufeffЯ\r\n\r\n", "utf-8")
+    arguments = ["transcribe", speech["young_man"].path, "--hotword-file", listed]
+    assert "cannot write 'я' in 'Я'" in kasr(*arguments).stderr
+    listed.write_text("Dashwood", "utf-16")
+    assert "names.txt is not UTF-8" in kasr(*arguments).stderr
 
 
 def test_presets_are_listed():

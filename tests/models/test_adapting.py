@@ -88,6 +88,17 @@ def test_a_new_vocabulary_keeps_shared_tokens_lora_and_what_lora_learned(lora):
     assert trained(model) == trained(lora) | {"ctc/logits/kernel", "ctc/logits/bias"}
 
 
+def test_a_new_vocabulary_may_keep_only_the_first_blocks():
+    parent = tiny.tiny(encoder={"depth": 2})
+    child = parent.with_tokenizer(parent.tokenizer, blocks=1)
+    kept = {
+        name: v for name, v in variables.export(parent).items() if "encoder/block_1" not in name
+    }
+    tiny.assert_same_weights(child, kept)
+    with pytest.raises(kasr.InputError, match="has 2 blocks"):
+        parent.with_tokenizer(parent.tokenizer, blocks=3)
+
+
 def test_a_child_claims_nothing_that_was_measured_on_its_parent(tmp_path):
     results = [{"dataset": "books", "metric": "wer", "value": 3.0}]
     lasting = {"license": "mit", "language": ["en"]}

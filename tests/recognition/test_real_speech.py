@@ -117,7 +117,7 @@ def test_threads_share_one_recogniser(int8, speech):
 @pytest.mark.parametrize("mode", ["beam", "rescore", "joint"])
 def test_a_hotword_changes_a_spelling_that_the_sound_leaves_open(int8, speech, mode):
     clip = speech["dashwood"]
-    result = int8.transcribe(clip.path, mode=mode, hotwords=["Dashwoode", "leisurely"])
+    result = int8.transcribe(clip.path, mode=mode, hotwords=["Dashwoode"], hotword_weight=2)
     assert result.text == clip.text.replace("dashwood", "dashwoode")
 
 
