@@ -65,7 +65,8 @@ def attention(model: U2, audio: AudioSource, block: int = -1, **reading: Any) ->
 
 def chunk_mask(mask: ChunkMask, frames: int, chunk_size: int) -> Figure:
     """The frames that each frame may see, look-ahead included."""
-    _, timeline = mask.arrange(keras.ops.zeros((1, frames, 1)), np.array([frames]), chunk_size)
+    lengths = keras.ops.array([frames], "int32")
+    _, timeline = mask.arrange(keras.ops.zeros((1, frames, 1)), lengths, chunk_size)
     visible, positions = map(keras.ops.convert_to_numpy, (timeline.visible, timeline.positions))
     figure, axes = _figure("Frame seen", "Frame", (5, 5))
     axes.imshow(visible[0, :frames] @ (positions[:, None] == np.arange(frames)), "Blues")

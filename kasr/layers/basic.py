@@ -113,7 +113,7 @@ def indices(count: Tensor) -> Tensor:
 
 def length_mask(lengths: Tensor, size: Tensor) -> Tensor:
     """True inside each sequence: `(...)` to `(..., size)`."""
-    return indices(size) < ops.expand_dims(lengths, -1)
+    return indices(size) < ops.expand_dims(ops.cast(lengths, "int32"), -1)
 
 
 def zero_padding(x: Tensor, lengths: Tensor) -> Tensor:

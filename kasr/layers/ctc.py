@@ -77,7 +77,8 @@ class CTCCompressor(keras.Layer):
         begins = inside & (best != 0) & (best != ops.pad(best, [[0, 0], [1, 0]])[:, :-1])
         begun = ops.cumsum(ops.cast(begins, "int32"), axis=1)
         counts = begun[:, -1] + 1
-        slots = indices(backend.size_or_bound(ops.max(counts), time + 1))
+        # At least two, since Keras warns of a softmax over one.
+        slots = indices(backend.size_or_bound(ops.maximum(ops.max(counts), 2), time + 1))
 
         # Frames count by how unlike a blank they are, so a doubtful token leaves a trace.
         weights = ops.stop_gradient(ops.where(inside, 1.0 - ops.exp(log_probs[..., 0]), 0.0))

@@ -45,7 +45,7 @@ def test_the_command_prints_scores_and_nothing_else_and_saves_a_whole_preset(par
     scores = r"WER [\d.]+%, CER [\d.]+%"
     assert re.fullmatch(
         rf"4 rows, 1 batches an epoch\nBefore training: {scores}\n"
-        rf"(Epoch \d/3: loss [\d.]+, {scores}, \d+ s\n){{3}}",
+        rf"(Epoch \d/2: loss [\d.]+, {scores}, \d+ s\n){{2}}",
         done.stderr,
     ), done.stderr
     assert done.stdout == f"{output}\n"

@@ -16,6 +16,7 @@ from tests.recognition.conftest import random_model
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     model, folder = random_model("filterbank"), tmp_path_factory.mktemp("preset")
+    model.ctc.logits.bias.assign(np.float32([-9, -9, 0, 0]))  # So that every clip has words.
     model.save_to_preset(folder)
     return model, folder
 

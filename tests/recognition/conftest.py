@@ -26,6 +26,7 @@ def random_model(frontend, **options):
             value[:] = rng.normal(0, 1.5 * np.prod(value.shape[:-1]) ** -0.5, value.shape)
         elif name.endswith(("bias", "embeddings")):
             value[:] = rng.normal(0, 0.1, value.shape)
+    tensors["decoder/logits/bias"][:2] = -4  # Or its best text would be empty, or all spaces.
     variables.assign(model, tensors, "random")
     return model
 

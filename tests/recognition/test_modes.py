@@ -66,6 +66,7 @@ def test_a_clip_decodes_the_same_alone_and_in_a_batch(tiny, batched, speech, mod
 @pytest.mark.skipif(not backend.compiles_loops(), reason="nothing is compiled")
 def test_fifty_lengths_cause_a_handful_of_compilations(speech):
     model = random_model("filterbank")
+    model.ctc.logits.bias.assign(np.float32([-9, -9, 0, 0]))  # So that every clip has words.
     clips = [speech["dashwood"].samples[: 8000 + 2000 * i] for i in range(50)]
     assert all(transcript.text for transcript in model.transcribe(clips, sample_rate=16000))
     assert 3 <= model.recognizer.runtime.compilations <= 7
