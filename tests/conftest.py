@@ -26,5 +26,8 @@ def speech():
 
 
 @pytest.fixture(scope="session")
-def int8():
-    return kasr.from_preset("u2_conformer", "int8")
+def int8(speech):
+    """Already used once, so that the base is downloaded and no test sees its progress bar."""
+    recognizer = kasr.from_preset("u2_conformer", "int8")
+    recognizer.transcribe(speech["young_man"].path)
+    return recognizer

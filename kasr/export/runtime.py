@@ -71,7 +71,7 @@ class OnnxRuntime:
                 try:
                     self._sessions[method] = load(self.model_file(method), options)
                 except (Fail, InvalidProtobuf):  # The cached file is damaged.
-                    self.model_file(method).unlink()
+                    self.model_file(method).unlink(missing_ok=True)
                     self._sessions[method] = load(self.model_file(method), options)
                 self.preparing_seconds += time.perf_counter() - began
         return self._sessions[method]

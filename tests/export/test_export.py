@@ -61,10 +61,9 @@ def test_without_tensorflow_the_command_falls_back_and_python_says_why(
     assert result.stdout == model.transcribe(path, mode="greedy").text + "\n"
 
 
-def test_a_damaged_cache_is_rebuilt(speech, int8):
+def test_a_damaged_cache_is_rebuilt(speech, int8, tmp_path, monkeypatch):
+    whole = int8.runtime.model_file("score")
+    (tmp_path / whole.name).write_bytes(whole.read_bytes()[:999])
+    monkeypatch.setenv("KASR_CACHE", str(tmp_path))
     clip = speech["young_man"]
-    int8.runtime.model_file("decoder_start").write_bytes(np.arange(99).tobytes())
-    assert (
-        kasr.from_preset("u2_conformer", "int8").transcribe(clip.path, mode="joint").text
-        == clip.text
-    )
+    assert kasr.from_preset("u2_conformer", "int8").transcribe(clip.path).text == clip.text
