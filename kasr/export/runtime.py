@@ -44,9 +44,8 @@ class OnnxRuntime:
 
     def model_file(self, method: str) -> Path:
         def write(target: Path) -> None:
-            from kasr.export.quantize import (
-                write_model,
-            )  # Only a first run pays for importing onnx.
+            # Only a first run pays for importing onnx.
+            from kasr.export.quantize import write_model
 
             tensors = self._preset.weights()
             weights.check(tensors, self._graphs.shapes, self._preset.handle)

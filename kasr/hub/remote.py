@@ -11,10 +11,10 @@ from typing import Any
 from kasr.errors import PresetError
 from kasr.hub import catalogue
 from kasr.hub.card import is_unedited, model_card
+from kasr.hub.catalogue import CARD, CONFIG, TOKENIZER, WEIGHTS
 
 SCHEME = "hf://"
-_CONFIG, _CARD = "config.json", "README.md"
-_DATA = (_CONFIG, "tokenizer.json", "model.safetensors")
+_DATA = (CONFIG, TOKENIZER, WEIGHTS)
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
 
@@ -27,11 +27,11 @@ def download_preset(handle: str) -> Path:
     with _explained(f"Cannot download {handle}"):
         # The config comes first: it fixes the commit, and spares us a foreign model's weights.
         try:
-            folder = Path(hf_hub_download(repo, _CONFIG, revision=revision or None)).parent
+            folder = Path(hf_hub_download(repo, CONFIG, revision=revision or None)).parent
         except RemoteEntryNotFoundError as error:
-            raise _not_a_preset(handle, f"it has no {_CONFIG}") from error
+            raise _not_a_preset(handle, f"it has no {CONFIG}") from error
         _read_config(folder, handle)
-        for name in (*_DATA, _CARD):
+        for name in (*_DATA, CARD):
             if try_to_load_from_cache(repo, name, revision=folder.name) is None:
                 with suppress(RemoteEntryNotFoundError):
                     hf_hub_download(repo, name, revision=folder.name)
@@ -83,7 +83,7 @@ def publish_folder(
         api = HfApi(token=token)
         repo = api.create_repo(repo, private=private, exist_ok=True).repo_id
         operations = [CommitOperationAdd(name, folder / name) for name in _DATA]
-        operations.append(CommitOperationAdd(_CARD, _card(folder, config, SCHEME + repo)))
+        operations.append(CommitOperationAdd(CARD, _card(folder, config, SCHEME + repo)))
         commit = api.create_commit(repo, operations, commit_message="Publish a kasr preset")
     return f"{SCHEME}{repo}@{commit.oid}"
 
@@ -97,7 +97,7 @@ def account(token: str | None = None) -> str:
 
 
 def _card(folder: Path, config: dict[str, Any], handle: str) -> bytes:
-    card = folder / _CARD
+    card = folder / CARD
     if card.exists() and not is_unedited(card.read_text(encoding="utf-8")):
         return card.read_bytes()
     return model_card(config, handle).encode()
@@ -105,11 +105,11 @@ def _card(folder: Path, config: dict[str, Any], handle: str) -> bytes:
 
 def _read_config(folder: Path, source: str) -> dict[str, Any]:
     try:
-        config = json.loads((folder / _CONFIG).read_bytes())
+        config = json.loads((folder / CONFIG).read_bytes())
     except (OSError, ValueError) as error:
-        raise _not_a_preset(source, f"its {_CONFIG} cannot be read ({error})") from error
+        raise _not_a_preset(source, f"its {CONFIG} cannot be read ({error})") from error
     if not isinstance(config, dict) or not {"format", "family"} <= config.keys():
-        raise _not_a_preset(source, f'its {_CONFIG} has no "format" and "family"')
+        raise _not_a_preset(source, f'its {CONFIG} has no "format" and "family"')
     return config
 
 

@@ -28,7 +28,8 @@ def search(
 ) -> list[list[Hypothesis]]:
     """The hypotheses of each segment, best first. At most `runtime.batch_size` segments."""
     rows = runtime.batch_size if runtime.compiles_searches else len(segments)
-    posteriors = pad_posteriors(runtime, [frames.essential() for frames in segments], rows)
+    essential = [frames.essential() for frames in segments]
+    posteriors = pad_posteriors(runtime, essential, rows)
     if options.mode == "greedy":
         found = runtime.search(_greedy, None, *posteriors)
     elif options.mode in ("beam", "rescore"):
@@ -43,7 +44,7 @@ def search(
     else:
         encoding = _pad_encoding(segments, rows, runtime.compiles_searches)
         if runtime.compiles_searches:  # One size for both, or their pairs would each compile.
-            posteriors = stack([f.essential() for f in segments], rows, encoding[0].shape[1])
+            posteriors = stack(essential, rows, encoding[0].shape[1])
         settings = _LabelSearch(
             options.ctc_weight if options.mode == "joint" else 0.0,
             options.beam_size,

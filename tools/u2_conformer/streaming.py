@@ -11,6 +11,7 @@ from kasr import losses
 from kasr.backend import Tensor
 from kasr.layers.basic import length_mask
 from kasr.models import U2
+from kasr.recognition.frames import stack
 from kasr.training import Checkpoint
 from kasr.training.ordered_dataset import Batch, OrderedDataset
 
@@ -20,10 +21,7 @@ _LORA_RANK = 16
 def pad_stack(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Arrays of unequal length as one, padded with zeros."""
     dtype = np.int32 if arrays[0].dtype.kind == "i" else np.float32
-    stacked = np.zeros((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), dtype)
-    for row, array in zip(stacked, arrays, strict=True):
-        row[: len(array)] = array
-    return stacked
+    return stack(arrays, len(arrays), max(map(len, arrays)))[0].astype(dtype)
 
 
 class Lessons(OrderedDataset):
