@@ -5,8 +5,11 @@ import os
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
+
+T = TypeVar("T")
 
 
 @contextlib.contextmanager
@@ -35,3 +38,13 @@ def cached(name: str, write: Callable[[Path], object]) -> Path:
                 with replacing(path) as scratch:
                     write(scratch)
     return path
+
+
+def read_cached(name: str, write: Callable[[Path], object], read: Callable[[Path], T]) -> T:
+    """What `read` makes of a file in the cache. A damaged one is written again."""
+    path = cached(name, write)
+    try:
+        return read(path)
+    except Exception:  # Each format's reader has errors of its own.
+        path.unlink(missing_ok=True)
+        return read(cached(name, write))

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidProtobuf
 
 from kasr import files
 from kasr.export.graphs import Graphs
@@ -43,6 +42,9 @@ class OnnxRuntime:
         return function(host, self.network, settings, *arrays)
 
     def model_file(self, method: str) -> Path:
+        return files.cached(*self._cache_entry(method))
+
+    def _cache_entry(self, method: str) -> tuple[str, Callable[[Path], None]]:
         def write(target: Path) -> None:
             # Only a first run pays for importing onnx.
             from kasr.export.quantize import write_model
@@ -51,7 +53,7 @@ class OnnxRuntime:
             weights.check(tensors, self._graphs.shapes, self._preset.handle)
             write_model(self._graphs.read(method), tensors, target)
 
-        return files.cached(f"{self._name}-{method}.onnx", write)
+        return f"{self._name}-{method}.onnx", write
 
     def _run(self, method: str, *arguments: np.ndarray) -> Sequence[np.ndarray]:
         session = self._sessions.get(method) or self._open(method)
@@ -66,12 +68,12 @@ class OnnxRuntime:
                 options.graph_optimization_level = (
                     onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
                 )
-                load = partial(onnxruntime.InferenceSession, providers=["CPUExecutionProvider"])
-                try:
-                    self._sessions[method] = load(self.model_file(method), options)
-                except (Fail, InvalidProtobuf):  # The cached file is damaged.
-                    self.model_file(method).unlink(missing_ok=True)
-                    self._sessions[method] = load(self.model_file(method), options)
+                self._sessions[method] = files.read_cached(
+                    *self._cache_entry(method),
+                    lambda path: onnxruntime.InferenceSession(
+                        path, options, providers=["CPUExecutionProvider"]
+                    ),
+                )
                 self.preparing_seconds += time.perf_counter() - began
         return self._sessions[method]
 

@@ -11,11 +11,12 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from kasr import files
-from kasr.errors import PresetError
+from kasr.errors import InputError, PresetError
 from kasr.hub import card, catalogue, remote, wav2vec2, weights
-from kasr.hub.catalogue import CARD, CONFIG, TOKENIZER, WEIGHTS
+from kasr.hub.catalogue import CARD, CONFIG, LANGUAGE_MODEL, TOKENIZER, WEIGHTS
 from kasr.hub.weights import Weights
 from kasr.text import Tokenizer
+from kasr.text.ngrams import NGramModel
 
 FORMAT = 1
 
@@ -65,6 +66,14 @@ class Preset:
     def tokenizer(self) -> Tokenizer:
         return Tokenizer.from_config(_read_json(self.folder / TOKENIZER))
 
+    def language_model(self) -> NGramModel | None:
+        if not self.config.get("language_model"):
+            return None
+        try:
+            return NGramModel.load(self.folder / LANGUAGE_MODEL)
+        except InputError as error:
+            raise PresetError(str(error)) from error
+
     def fingerprint(self) -> str:
         """Changes whenever the weights do, those of the base included."""
         try:
@@ -94,12 +103,7 @@ class Preset:
             base = self.base.weights() if self.base else foreign_weights(self.config["base"])
             save_file(weights.apply_delta(base, delta, self.folder / WEIGHTS), target)
 
-        path = files.cached(f"{self.fingerprint()}.safetensors", merge)
-        try:
-            return weights.read(path)
-        except PresetError:
-            path.unlink()
-            return weights.read(files.cached(path.name, merge))
+        return files.read_cached(f"{self.fingerprint()}.safetensors", merge, weights.read)
 
 
 def foreign_weights(base: dict[str, str]) -> Weights:
@@ -113,10 +117,15 @@ def foreign_weights(base: dict[str, str]) -> Weights:
 
 
 def write_preset(
-    folder: str | os.PathLike[str], config: dict[str, Any], tokenizer: Tokenizer, tensors: Weights
+    folder: str | os.PathLike[str],
+    config: dict[str, Any],
+    tokenizer: Tokenizer,
+    tensors: Weights,
+    lm: NGramModel | None = None,
 ) -> None:
     """Write a preset's files. None replaces an older one until all are complete."""
     folder, config = Path(folder).expanduser(), {"format": FORMAT, **config}
+    config = config | ({"language_model": True} if lm else {})
     check_writable(folder)
     if broken := [name for name, value in tensors.items() if not np.isfinite(value).all()]:
         raise PresetError(f"{folder} was not written: {broken[0]} holds NaN or infinity.")
@@ -131,6 +140,8 @@ def write_preset(
         # safetensors writes an array's memory as it lies, even if it is transposed.
         save_file({k: np.asarray(v, order="C") for k, v in tensors.items()}, weights_file)
         weights_file.chmod(config_file.stat().st_mode)  # safetensors makes its files private.
+        if lm:
+            lm.save(folder / LANGUAGE_MODEL)
     if not (folder / CARD).exists() or card.is_unedited((folder / CARD).read_text("utf-8")):
         (folder / CARD).write_text(card.model_card(config, folder.resolve().name), "utf-8")
 
@@ -141,6 +152,7 @@ def write_delta(
     tokenizer: Tokenizer,
     tensors: Weights,
     base: str | os.PathLike[str],
+    lm: NGramModel | None = None,
 ) -> None:
     """Write a preset that holds only the tensors which `base` lacks or has otherwise."""
     parent = Preset.open(base)
@@ -149,7 +161,6 @@ def write_delta(
     known = parent.weights()
     if extra := sorted(known.keys() - tensors.keys()):
         raise PresetError(f"{base} cannot be this model's base: the model has no {extra[0]}.")
-    delta = {k: v for k, v in tensors.items() if k not in known or not np.array_equal(v, known[k])}
     # The name has to mean the same from any working directory, and after the next upload.
     if parent.handle.startswith(remote.SCHEME):
         name = f"{parent.handle.partition('@')[0]}@{parent.folder.name}"
@@ -158,7 +169,7 @@ def write_delta(
     else:
         name = str(parent.folder.resolve())
     pinned = {"preset": name, "fingerprint": parent.fingerprint()}
-    write_preset(folder, config | {"base": pinned}, tokenizer, delta)
+    write_preset(folder, config | {"base": pinned}, tokenizer, weights.changed(known, tensors), lm)
 
 
 def check_writable(folder: Path) -> None:

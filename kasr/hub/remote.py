@@ -11,10 +11,9 @@ from typing import Any
 from kasr.errors import PresetError
 from kasr.hub import catalogue
 from kasr.hub.card import is_unedited, model_card
-from kasr.hub.catalogue import CARD, CONFIG, TOKENIZER, WEIGHTS
+from kasr.hub.catalogue import CARD, CONFIG, LANGUAGE_MODEL, TOKENIZER, WEIGHTS
 
 SCHEME = "hf://"
-_DATA = (CONFIG, TOKENIZER, WEIGHTS)
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
 
@@ -30,12 +29,12 @@ def download_preset(handle: str) -> Path:
             folder = Path(hf_hub_download(repo, CONFIG, revision=revision or None)).parent
         except RemoteEntryNotFoundError as error:
             raise _not_a_preset(handle, f"it has no {CONFIG}") from error
-        _read_config(folder, handle)
-        for name in (*_DATA, CARD):
+        config = _read_config(folder, handle)
+        for name in (*_data_files(config), CARD):
             if try_to_load_from_cache(repo, name, revision=folder.name) is None:
                 with suppress(RemoteEntryNotFoundError):
                     hf_hub_download(repo, name, revision=folder.name)
-    _require_data(folder, handle)
+    _require_data(folder, config, handle)
     return folder
 
 
@@ -72,7 +71,7 @@ def publish_folder(
 
     folder, repo = Path(folder), repo_id.removeprefix(SCHEME)
     config = _read_config(folder, str(folder))
-    _require_data(folder, str(folder))
+    _require_data(folder, config, str(folder))
     base = config.get("base", {}).get("preset")
     if base and not base.startswith(SCHEME) and base not in catalogue.folders():
         raise PresetError(
@@ -82,7 +81,7 @@ def publish_folder(
     with _explained(f"Cannot publish to {SCHEME}{repo}", access="write"):
         api = HfApi(token=token)
         repo = api.create_repo(repo, private=private, exist_ok=True).repo_id
-        operations = [CommitOperationAdd(name, folder / name) for name in _DATA]
+        operations = [CommitOperationAdd(name, folder / name) for name in _data_files(config)]
         operations.append(CommitOperationAdd(CARD, _card(folder, config, SCHEME + repo)))
         commit = api.create_commit(repo, operations, commit_message="Publish a kasr preset")
     return f"{SCHEME}{repo}@{commit.oid}"
@@ -113,8 +112,12 @@ def _read_config(folder: Path, source: str) -> dict[str, Any]:
     return config
 
 
-def _require_data(folder: Path, source: str) -> None:
-    if absent := [name for name in _DATA if not (folder / name).is_file()]:
+def _data_files(config: dict[str, Any]) -> list[str]:
+    return [CONFIG, TOKENIZER, WEIGHTS] + [LANGUAGE_MODEL] * bool(config.get("language_model"))
+
+
+def _require_data(folder: Path, config: dict[str, Any], source: str) -> None:
+    if absent := [name for name in _data_files(config) if not (folder / name).is_file()]:
         raise _not_a_preset(source, f"it has no {' or '.join(absent)}")
 
 

@@ -42,6 +42,11 @@ def compress(weights: Weights) -> Weights:
     return stored
 
 
+def changed(base: Weights, weights: Weights) -> Weights:
+    """The delta: those of `weights` that `base` lacks or has otherwise."""
+    return {k: v for k, v in weights.items() if k not in base or not np.array_equal(v, base[k])}
+
+
 def apply_delta(base: Weights, delta: Weights, source: object) -> Weights:
     """A delta's tensors join or replace the base's; a pair of LoRA factors adds its product."""
     merged = base | {k: v for k, v in delta.items() if not k.endswith((LORA_A, LORA_B))}

@@ -66,6 +66,8 @@ class TransformerDecoder(keras.Layer):
         context: How many earlier tokens a token sees; `None` for all.
         distance_bias: Penalise attention by distance (Press et al. 2022, "ALiBi") instead of adding
             sinusoids. It needs a memory with about one slot a token, as `CTCCompressor` makes.
+        memory_positions: Add sinusoids to the memory too, for encoders whose output has no
+            positions of its own.
 
     Call arguments:
         tokens: `(batch, hypotheses, length)`, without the start token.
@@ -86,11 +88,12 @@ class TransformerDecoder(keras.Layer):
         context: int | None = None,
         distance_bias: bool = False,
         dropout: float = 0.1,
+        memory_positions: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.width, self.heads, self.context = width, heads, context
-        self.distance_bias = distance_bias
+        self.distance_bias, self.memory_positions = distance_bias, memory_positions
         spread = keras.initializers.RandomNormal(stddev=width**-0.5)
         self.embedding = keras.layers.Embedding(
             vocabulary_size, width, spread, **part_of(self, "embedding")
@@ -111,7 +114,7 @@ class TransformerDecoder(keras.Layer):
 
     def project(self, memory: Tensor) -> list[Tensor]:
         """Each block's keys and values of the memory, computed once for a whole search."""
-        if not self.distance_bias:
+        if self.memory_positions and not self.distance_bias:
             positions = sinusoids(indices(ops.shape(memory)[1]), self.width)
             memory = memory + ops.cast(positions, memory.dtype)
         return [part for block in self.blocks for part in block.memory_attention.project(memory)]
