@@ -9,7 +9,7 @@ import click
 from kasr.errors import KasrError
 
 # Each is the function of that name in the module of that name, imported only when it runs.
-_COMMANDS = ("transcribe", "listen", "evaluate", "presets", "train", "export", "publish")
+_COMMANDS = ("transcribe", "listen", "evaluate", "presets", "train", "convert", "export", "publish")
 
 
 class _Commands(click.Group):

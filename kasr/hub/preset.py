@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,9 @@ from safetensors.numpy import save_file
 
 from kasr import files
 from kasr.errors import InputError, PresetError
-from kasr.hub import card, catalogue, remote, wav2vec2, weights
+from kasr.hub import card, catalogue, foreign, remote, wav2vec2, weights
 from kasr.hub.catalogue import CARD, CONFIG, LANGUAGE_MODEL, TOKENIZER, WEIGHTS
+from kasr.hub.foreign import Checkpoint
 from kasr.hub.weights import Weights
 from kasr.text import Tokenizer
 from kasr.text.ngrams import NGramModel
@@ -32,11 +35,19 @@ class Preset:
     folder: Path
     config: dict[str, Any]
     base: "Preset | None" = None
+    checkpoint: Checkpoint | None = None
+    """Set if `folder` is another toolkit's checkpoint, which may be a single file."""
 
     @classmethod
     def open(cls, handle: str | os.PathLike[str], _depth: int = 0) -> "Preset":
-        """Find a bundled preset's name, a folder, or "hf://user/repo[@revision]"."""
+        """Find a bundled preset's name, a folder, a checkpoint, or "hf://user/repo[@revision]"."""
         folder = _find(handle)
+        if checkpoint := Checkpoint.at(folder):
+            config = {"format": FORMAT, **checkpoint.config()}
+            if str(handle).startswith(remote.SCHEME):
+                repo = str(handle).removeprefix(remote.SCHEME).partition("@")[0]
+                config["about"] = config.get("about", {}) | {"base_model": repo}
+            return cls(str(handle), folder, config, checkpoint=checkpoint)
         config = _read_json(folder / CONFIG)
         if not {"format", "family", "model"} <= config.keys():
             raise PresetError(f"{folder / CONFIG} is not the config of a kasr preset.")
@@ -64,7 +75,19 @@ class Preset:
         return own or (self.base is not None and self.base.reads(folder))
 
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer.from_config(_read_json(self.folder / TOKENIZER))
+        return self._tokenizer
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        if self.checkpoint:
+            return self.checkpoint.tokenizer()
+        if "checkpoint" not in self.config:
+            return Tokenizer.from_config(_read_json(self.folder / TOKENIZER))
+        return files.read_cached(
+            f"{self.fingerprint()}.json",
+            lambda target: target.write_text(json.dumps(self._download().tokenizer().get_config())),
+            lambda path: Tokenizer.from_config(_read_json(path)),
+        )
 
     def language_model(self) -> NGramModel | None:
         if not self.config.get("language_model"):
@@ -76,23 +99,26 @@ class Preset:
 
     def fingerprint(self) -> str:
         """Changes whenever the weights do, those of the base included."""
-        try:
-            with (self.folder / WEIGHTS).open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256")
-        except OSError as error:
-            raise PresetError(
-                f"{self.folder / WEIGHTS} cannot be read: {error.strerror}"
-            ) from error
+        if "checkpoint" in self.config:
+            digest = hashlib.sha256(json.dumps(self.config["checkpoint"], sort_keys=True).encode())
+        elif self.checkpoint:
+            digest = hashlib.sha256(b"".join(_digest(f).digest() for f in self.checkpoint.files()))
+        else:
+            digest = _digest(self.folder / WEIGHTS)
         digest.update(json.dumps(self.config.get("base"), sort_keys=True).encode())
         digest.update(self.base.fingerprint().encode() if self.base else b"")
         return digest.hexdigest()[:20]
 
     def weights(self) -> Weights:
-        """All the weights. A delta is merged with its base once, into the cache."""
+        """All the weights. A delta is merged, and a download converted, once, into the cache."""
+        if self.checkpoint:
+            return self.checkpoint.weights()
+        if "checkpoint" in self.config:
+            return self._cached_weights(lambda: self._download().weights())
         if "base" not in self.config:
             return weights.read(self.folder / WEIGHTS)
 
-        def merge(target: Path) -> None:
+        def merge() -> Weights:
             delta = weights.read(self.folder / WEIGHTS)
             pinned = self.config["base"].get("fingerprint")
             if self.base and pinned and pinned != self.base.fingerprint():
@@ -101,9 +127,24 @@ class Preset:
                     "weights have changed since. Put the original back."
                 )
             base = self.base.weights() if self.base else foreign_weights(self.config["base"])
-            save_file(weights.apply_delta(base, delta, self.folder / WEIGHTS), target)
+            return weights.apply_delta(base, delta, self.folder / WEIGHTS)
 
-        return files.read_cached(f"{self.fingerprint()}.safetensors", merge, weights.read)
+        return self._cached_weights(merge)
+
+    def _cached_weights(self, make: Callable[[], Weights]) -> Weights:
+        name = f"{self.fingerprint()}.safetensors"
+        return files.read_cached(name, lambda target: _save(make(), target), weights.read)
+
+    def _download(self) -> Checkpoint:
+        """The checkpoint that the config pins, in place of weights and a tokenizer."""
+        match self.config["checkpoint"]:
+            case {"converter": name, "repo": repo, "revision": revision, "files": dict(pins)} if (
+                pins
+            ):
+                converter = foreign.converter(name)
+                paths = [remote.download_file(repo, file, revision, pins[file]) for file in pins]
+                return Checkpoint(converter, paths[0].parent if paths[1:] else paths[0])
+        raise PresetError(f"{self.handle}: a checkpoint needs converter, repo, revision and files.")
 
 
 def foreign_weights(base: dict[str, str]) -> Weights:
@@ -137,8 +178,7 @@ def write_preset(
     ):
         for file, content in ((config_file, config), (tokenizer_file, tokenizer.get_config())):
             file.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
-        # safetensors writes an array's memory as it lies, even if it is transposed.
-        save_file({k: np.asarray(v, order="C") for k, v in tensors.items()}, weights_file)
+        _save(tensors, weights_file)
         weights_file.chmod(config_file.stat().st_mode)  # safetensors makes its files private.
         if lm:
             lm.save(folder / LANGUAGE_MODEL)
@@ -191,12 +231,25 @@ def _find(handle: str | os.PathLike[str]) -> Path:
                 "the folder, or rename it."
             )
         return bundled[handle]
-    if not folder.is_dir():
+    if not folder.is_dir() and not Checkpoint.at(folder):
         raise PresetError(
             f"There is no preset {str(handle)!r}. Give one of {', '.join(bundled)}, a folder made "
-            f"by save_to_preset, or {remote.SCHEME}user/repo."
+            f"by save_to_preset, a WeNet or Whisper checkpoint, or {remote.SCHEME}user/repo."
         )
     return folder
+
+
+def _save(tensors: Weights, path: Path) -> None:
+    # safetensors writes an array's memory as it lies, even if it is transposed.
+    save_file({k: np.asarray(v, order="C") for k, v in tensors.items()}, path)
+
+
+def _digest(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256")
+    except OSError as error:
+        raise PresetError(f"{path} cannot be read: {error.strerror}") from error
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -12,29 +12,32 @@ from kasr.errors import PresetError
 from kasr.hub import catalogue
 from kasr.hub.card import is_unedited, model_card
 from kasr.hub.catalogue import CARD, CONFIG, LANGUAGE_MODEL, TOKENIZER, WEIGHTS
+from kasr.hub.foreign import Checkpoint
 
 SCHEME = "hf://"
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
 
 def download_preset(handle: str) -> Path:
-    """The cached folder of "hf://user/repo[@revision]", fetching the files that it lacks."""
+    """The cached folder of "hf://user/repo[@revision]", a preset or a known checkpoint."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     repo, _, revision = handle.removeprefix(SCHEME).partition("@")
     with _explained(f"Cannot download {handle}"):
-        # The config comes first: it fixes the commit, and spares us a foreign model's weights.
+        # The config comes first: it fixes the commit, and spares us an unknown model's weights.
         try:
             folder = Path(hf_hub_download(repo, CONFIG, revision=revision or None)).parent
         except RemoteEntryNotFoundError as error:
             raise _not_a_preset(handle, f"it has no {CONFIG}") from error
-        config = _read_config(folder, handle)
-        for name in (*_data_files(config), CARD):
+        checkpoint = Checkpoint.at(folder)
+        config = {} if checkpoint else _read_config(folder, handle)
+        for name in checkpoint.converter.FILES if checkpoint else (*_data_files(config), CARD):
             if try_to_load_from_cache(repo, name, revision=folder.name) is None:
                 with suppress(RemoteEntryNotFoundError):
                     hf_hub_download(repo, name, revision=folder.name)
-    _require_data(folder, config, handle)
+    if not checkpoint:
+        _require_data(folder, config, handle)
     return folder
 
 
@@ -113,7 +116,8 @@ def _read_config(folder: Path, source: str) -> dict[str, Any]:
 
 
 def _data_files(config: dict[str, Any]) -> list[str]:
-    return [CONFIG, TOKENIZER, WEIGHTS] + [LANGUAGE_MODEL] * bool(config.get("language_model"))
+    own = [] if "checkpoint" in config else [TOKENIZER, WEIGHTS]
+    return [CONFIG, *own] + [LANGUAGE_MODEL] * bool(config.get("language_model"))
 
 
 def _require_data(folder: Path, config: dict[str, Any], source: str) -> None:
@@ -124,7 +128,7 @@ def _require_data(folder: Path, config: dict[str, Any], source: str) -> None:
 def _not_a_preset(source: str, reason: str) -> PresetError:
     return PresetError(
         f"{source} is not a kasr preset: {reason}. "
-        "Presets are made by `save_to_preset`, `push_to_hub` and `kasr train`."
+        "Presets are made by `save_to_preset`, `push_to_hub`, `kasr train` and `kasr convert`."
     )
 
 

@@ -23,7 +23,10 @@ def saved(tmp_path_factory):
 
 @pytest.mark.parametrize("name", [preset["name"] for preset in kasr.list_presets()])
 def test_bundled_presets_need_no_tracing(name):
-    assert (graphs.BUNDLED / graphs.file_name(Preset.open(name))).exists()
+    preset = Preset.open(name)
+    if "checkpoint" in preset.config:
+        pytest.skip("its graphs depend on a vocabulary that is downloaded")
+    assert (graphs.BUNDLED / graphs.file_name(preset)).exists()
 
 
 @pytest.mark.skipif(backend.name() != "torch", reason="once is enough; tracing has its own process")
