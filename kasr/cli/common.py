@@ -31,6 +31,8 @@ def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
         ),
         click.option("--mode", type=click.Choice(MODES), help="[default: the preset's]"),
         click.option("--beam-size", type=int, help="[default: the preset's]"),
+        click.option("--lm", help="An ARPA or .npz language model. [default: the preset's]"),
+        click.option("--lm-weight", type=float, help="0 leaves it out. [default: the preset's]"),
         click.option(
             "--hotword",
             "hotwords",
@@ -76,6 +78,9 @@ def open_recognizer(handle: str, runtime: str | None) -> "Recognizer":
 
 def import_keras() -> None:
     """TensorFlow greets from C++ as it loads, before any setting can stop it."""
+    # A parent process that has imported TensorFlow or JAX hands down a 1 that nobody chose.
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     with _native_errors_discarded():
         import keras  # noqa: F401
 

@@ -8,4 +8,6 @@ from kasr.recognition.recognizer import Recognizer
 
 def load(preset: Preset) -> Recognizer:
     runtime = OnnxRuntime(graphs.Graphs.of(preset), preset)
-    return Recognizer(runtime, preset.tokenizer(), preset.config.get("decoding"))
+    return Recognizer(
+        runtime, preset.tokenizer(), preset.config.get("decoding"), preset.language_model()
+    )

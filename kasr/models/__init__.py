@@ -29,6 +29,7 @@ def skeleton(preset: Preset) -> SpeechModel:
 def load(preset: Preset) -> SpeechModel:
     model = skeleton(preset)
     variables.assign(model, preset.weights(), preset.handle)
+    model.lm = preset.language_model()
     # As in wav2vec 2.0: these convolutions are costly to train, and gain little from it.
     if isinstance(model.frontend, WaveformFrontEnd):
         variables.freeze_only(model, set(map(variables.name_of, model.frontend.weights)))

@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import keras
@@ -13,6 +14,7 @@ from keras import ops
 from kasr.backend import Tensor
 from kasr.errors import InputError
 from kasr.hub import remote
+from kasr.hub.catalogue import LANGUAGE_MODEL
 from kasr.hub.preset import write_delta, write_preset
 from kasr.layers.basic import Linear
 from kasr.models import variables
@@ -22,6 +24,7 @@ from kasr.recognition.recognizer import Recognizer
 from kasr.recognition.stream import Stream
 from kasr.recognition.transcript import Word
 from kasr.text import Tokenizer
+from kasr.text.ngrams import NGramModel
 from kasr.training.corpus import Corpus
 from kasr.training.dataset import SpeechDataset
 from kasr.training.devices import sum_over_replicas
@@ -39,6 +42,7 @@ class SpeechModel(keras.Model):
     Attributes:
         tokenizer: What the model writes.
         decoding: Its default `kasr.Options`, as a dict.
+        lm: The language model that its searches use, or `None`.
         about: What its model card says; see `docs/presets.md`.
     """
 
@@ -59,6 +63,7 @@ class SpeechModel(keras.Model):
         self.tokenizer = tokenizer
         self._architecture = json.dumps(architecture)
         self.decoding, self.about = dict(decoding or {}), dict(about or {})
+        self.lm: NGramModel | None = None
         self._parent_about = "{}"  # As the preset had it, if there was one.
         self.part_trackers = [keras.metrics.Mean(name=name) for name in self.loss_parts]
         self.skipped_tracker = keras.metrics.Sum(name="skipped")
@@ -85,7 +90,7 @@ class SpeechModel(keras.Model):
         """Decodes with this model's current weights, and keeps what it has compiled."""
         if self._recognizer is None:
             self._recognizer = Recognizer(KerasRuntime(self), self.tokenizer)
-        self._recognizer.decoding = self.decoding
+        self._recognizer.decoding, self._recognizer.lm = self.decoding, self.lm
         return self._recognizer
 
     def transcribe(self, audio: Any, **options: Any) -> Any:
@@ -214,9 +219,9 @@ class SpeechModel(keras.Model):
         """
         tensors = variables.export(self, merge_lora=base is None)
         if base is None:
-            write_preset(folder, self.preset_config(), self.tokenizer, tensors)
+            write_preset(folder, self.preset_config(), self.tokenizer, tensors, self.lm)
         else:
-            write_delta(folder, self.preset_config(), self.tokenizer, tensors, base)
+            write_delta(folder, self.preset_config(), self.tokenizer, tensors, base, self.lm)
 
     def push_to_hub(self, repo_id: str, *, private: bool = True, token: str | None = None) -> str:
         """Publish the model with a card, and return the "hf://" handle of that revision."""
@@ -227,6 +232,15 @@ class SpeechModel(keras.Model):
     def preset_config(self) -> dict[str, Any]:
         config = {"model": self.settings(), "decoding": self.decoding, "about": self.about}
         return {"family": self.family, **json.loads(json.dumps(config))}
+
+    def save_assets(self, folder: str) -> None:
+        """Keras calls this for a ".keras" file."""
+        if self.lm:
+            self.lm.save(Path(folder) / LANGUAGE_MODEL)
+
+    def load_assets(self, folder: str | None) -> None:
+        if folder and (path := Path(folder) / LANGUAGE_MODEL).exists():
+            self.lm = NGramModel.load(path)
 
     def get_config(self) -> dict[str, Any]:
         return self.preset_config() | {

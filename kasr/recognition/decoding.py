@@ -1,6 +1,9 @@
 """From a segment's frames to its text and words."""
 
+import functools
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -13,27 +16,40 @@ from kasr.recognition.segmenter import Segmenter
 from kasr.recognition.transcript import Alternative, Segment, Word
 from kasr.recognition.words import confidence, locate
 from kasr.search.alignment import best_path, token_runs
+from kasr.search.guides import Guide
 from kasr.search.hotwords import Hotwords
+from kasr.search.ngrams import NGramGuide
 from kasr.text import Tokenizer
+from kasr.text.ngrams import NGramModel
 
 
 class Decoding:
     """A runtime and a tokenizer under one choice of options."""
 
-    def __init__(self, runtime: Runtime, tokenizer: Tokenizer, options: Options) -> None:
+    def __init__(
+        self, runtime: Runtime, tokenizer: Tokenizer, options: Options, lm: NGramModel | None = None
+    ) -> None:
         self.runtime, self.tokenizer, self.options = runtime, tokenizer, options
         self.geometry = runtime.geometry
-        self.hotwords = None
+        self.guides: tuple[Guide, ...] = ()
         if options.hotwords:
-            self.hotwords = Hotwords.of(options.hotwords, tokenizer, options.hotword_weight)
+            self.guides += (Hotwords.of(options.hotwords, tokenizer, options.hotword_weight),)
+        if (chosen := options.lm or lm) and options.lm_weight and options.mode != "greedy":
+            lm = chosen if isinstance(chosen, NGramModel) else _load_lm(chosen)
+            self.guides += (NGramGuide.of(lm, tokenizer, options.lm_weight, options.lm_bonus),)
 
     def segmenter(self) -> Segmenter:
         return Segmenter(self.geometry, self.tokenizer, self.options.pause_ms)
 
     def decode(self, segments: Sequence[Frames]) -> list[Segment | None]:
         """`None` where the search finds no word after all."""
-        found = modes.search(self.runtime, segments, self.options, self.hotwords)
-        return list(map(self.describe, segments, found))
+        speech = [frames for frames in segments if not self.is_noise(frames)]
+        found = modes.search(self.runtime, speech, self.options, self.guides) if speech else []
+        described = {
+            id(frames): self.describe(frames, own)
+            for frames, own in zip(speech, found, strict=True)
+        }
+        return [described.get(id(frames)) for frames in segments]
 
     def describe(
         self, frames: Frames, hypotheses: Sequence[Hypothesis], final: bool = True
@@ -41,7 +57,7 @@ class Decoding:
         scores: dict[str, float] = {}
         for tokens, score in hypotheses:  # Several token sequences may write one text.
             scores.setdefault(self.tokenizer.decode(tokens), score)
-        if not (text := next(iter(scores), "")) or self._is_noise(frames):
+        if not (text := next(iter(scores), "")):
             return None
         tokens = hypotheses[0].tokens
         words = self.words(
@@ -49,7 +65,7 @@ class Decoding:
         )
         return Segment(text, words, tuple(map(Alternative._make, scores.items())), final)
 
-    def _is_noise(self, frames: Frames) -> bool:
+    def is_noise(self, frames: Frames) -> bool:
         """Judged on the likeliest path, so that no mode or hotword makes words of a dog's bark."""
         if not self.options.least_confidence:
             return False
@@ -74,3 +90,13 @@ class Decoding:
             Word(word, start, end, sure)
             for (word, _, _), (start, end), sure in zip(words, times, confidences, strict=True)
         )
+
+
+def _load_lm(path: str | os.PathLike[str]) -> NGramModel:
+    path = Path(path).expanduser().resolve()
+    return _load_version(path, path.stat().st_mtime_ns if path.exists() else 0)
+
+
+@functools.lru_cache(maxsize=2)
+def _load_version(path: Path, modified: int) -> NGramModel:
+    return NGramModel.load(path)

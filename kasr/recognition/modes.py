@@ -10,12 +10,13 @@ from kasr.recognition.frames import Frames, bucket, stack
 from kasr.recognition.network import Network, Runtime
 from kasr.recognition.options import Options
 from kasr.search import ctc, host
-from kasr.search.beams import Found, Library, is_alive
-from kasr.search.hotwords import Hotwords
+from kasr.search.beams import Found, Library, gather, is_alive
+from kasr.search.guides import Guide
 from kasr.search.labels import label_beam
-from kasr.search.scorers import CTCPrefixScorer, DecoderScorer, HotwordScorer, Scorer
+from kasr.search.scorers import CTCPrefixScorer, DecoderScorer, GuideScorer, Scorer
 
 _END_MARGIN = 3.0
+_MOST_RESCORED = 10  # A wide beam is for the guides to steer; its tail never wins.
 
 
 class Hypothesis(NamedTuple):
@@ -24,7 +25,7 @@ class Hypothesis(NamedTuple):
 
 
 def search(
-    runtime: Runtime, segments: Sequence[Frames], options: Options, hotwords: Hotwords | None
+    runtime: Runtime, segments: Sequence[Frames], options: Options, guides: Sequence[Guide]
 ) -> list[list[Hypothesis]]:
     """The hypotheses of each segment, best first. At most `runtime.batch_size` segments."""
     rows = runtime.batch_size if runtime.compiles_searches else len(segments)
@@ -33,14 +34,15 @@ def search(
     if options.mode == "greedy":
         found = runtime.search(_greedy, None, *posteriors)
     elif options.mode in ("beam", "rescore"):
-        start = ctc.Prefixes.empty(host, rows, options.beam_size)
-        prefixes, tokens, _ = runtime.search(first_pass, None, *posteriors, start, hotwords)
-        scores = np.logaddexp(prefixes.blank, prefixes.label)
+        start = ctc.Prefixes.empty(host, rows, options.beam_size, guides)
+        prefixes, tokens, _ = runtime.search(first_pass, None, *posteriors, start, guides)
+        found = Found(tokens, np.logaddexp(prefixes.blank, prefixes.label))
+        boost = prefixes.final_boost(host, guides)
         if options.mode == "rescore":
-            scores = _rescore(runtime, segments, Found(tokens, scores), options)
-        if hotwords is not None:
-            scores = scores + prefixes.boost + hotwords.gains[prefixes.match, 0]
-        found = Found(tokens, scores)
+            best = host.top_k(found.scores + boost, min(options.beam_size, _MOST_RESCORED))[1]
+            tokens, scores, boost = (gather(host, part, best) for part in (*found, boost))
+            found = Found(tokens, _rescore(runtime, segments, Found(tokens, scores), options))
+        found = Found(found.tokens, found.scores + boost)
     else:
         encoding = _pad_encoding(segments, rows, runtime.compiles_searches)
         if runtime.compiles_searches:  # One size for both, or their pairs would each compile.
@@ -51,7 +53,7 @@ def search(
             options.length_bonus,
             tuple(map(tuple, runtime.geometry.decoder_cache)),
         )
-        found = runtime.search(_label_search, settings, encoding, posteriors, hotwords)
+        found = runtime.search(_label_search, settings, encoding, posteriors, guides)
     return [_ranked(found.tokens[row], found.scores[row]) for row in range(len(segments))]
 
 
@@ -101,7 +103,7 @@ def _label_search(
     settings: _LabelSearch,
     encoding: Sequence[Tensor],
     posteriors: Sequence[Tensor],
-    hotwords: Hotwords | None,
+    guides: Sequence[Guide],
 ) -> Found:
     longest, limits = encoding[0].shape[1], encoding[2]
     lengths, *memory = network.decoder_start(*encoding)
@@ -115,8 +117,7 @@ def _label_search(
         scorers.append((1 - settings.ctc_weight, decoder))
     if settings.ctc_weight > 0:
         scorers.append((settings.ctc_weight, CTCPrefixScorer(xp, *posteriors)))
-    if hotwords is not None:
-        scorers.append((1.0, HotwordScorer(xp, hotwords)))
+    scorers += [(1.0, GuideScorer(xp, guide, posteriors[0].shape[2])) for guide in guides]
     beams, bonus = settings.beam_size, settings.length_bonus
     return label_beam(xp, scorers, limits, longest, beams, bonus, _END_MARGIN)
 

@@ -1,11 +1,15 @@
 """How to decode."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kasr.errors import InputError
+
+if TYPE_CHECKING:
+    from kasr.text.ngrams import NGramModel
 
 MODES = ("greedy", "beam", "attention", "rescore", "joint")
 
@@ -22,6 +26,10 @@ class Options:
         length_bonus: Added for each token in the modes that use the decoder.
         hotwords: Words or phrases to favour.
         hotword_weight: The bonus for each of their tokens, in nats.
+        lm: A language model in place of the preset's: an `NGramModel`, or the path of its file.
+        lm_weight: The weight of its log-probability in every mode but "greedy"; 0 leaves it out.
+        lm_bonus: Added to that log-probability for each character, so that it does not favour
+            short texts. About what a character costs on average is best.
         pause_ms: So long without speech ends a segment.
         calibration: The slope and offset that turn the log-odds of a word's CTC path into those of
             its being right.
@@ -36,6 +44,9 @@ class Options:
     length_bonus: float = 0.0
     hotwords: tuple[str, ...] = ()
     hotword_weight: float = 0.75
+    lm: "NGramModel | str | os.PathLike[str] | None" = None
+    lm_weight: float = 0.5
+    lm_bonus: float = 1.3
     pause_ms: int = 800
     calibration: tuple[float, float] = (1.0, 0.0)
     least_confidence: float = 0.0
@@ -63,10 +74,13 @@ class Options:
             ("ctc_weight", 0, 1),
             ("length_bonus", -100, 100),
             ("hotword_weight", 0, 100),
+            ("lm_weight", 0, 100),
+            ("lm_bonus", -100, 100),
             ("least_confidence", 0, 1),
             ("pause_ms", 200, math.inf),
         ):
             if not least <= (value := getattr(self, name)) <= most:
                 raise InputError(f"{name} must be from {least} to {most}, not {value}.")
-        if self.hotwords and self.mode == "greedy":
-            raise InputError("Hotwords need a beam to choose from; use any mode but 'greedy'.")
+        if self.mode == "greedy" and (self.hotwords or self.lm):
+            what = "Hotwords need" if self.hotwords else "A language model needs"
+            raise InputError(f"{what} a beam to choose from; use any mode but 'greedy'.")

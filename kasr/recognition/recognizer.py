@@ -17,6 +17,7 @@ from kasr.recognition.stream import Stream
 from kasr.recognition.transcript import Transcript, UnreadableAudio, Word
 from kasr.search.alignment import best_path
 from kasr.text import Tokenizer
+from kasr.text.ngrams import NGramModel
 
 _LONGEST_ALIGNMENT_SECONDS = 600
 
@@ -26,13 +27,18 @@ class Recognizer:
 
     Attributes:
         decoding: The defaults of `kasr.Options`, as a dict.
+        lm: The language model that searches use unless they are given another.
     """
 
     def __init__(
-        self, runtime: Runtime, tokenizer: Tokenizer, decoding: Mapping[str, Any] | None = None
+        self,
+        runtime: Runtime,
+        tokenizer: Tokenizer,
+        decoding: Mapping[str, Any] | None = None,
+        lm: NGramModel | None = None,
     ) -> None:
         self.runtime, self.tokenizer, self.decoding = runtime, tokenizer, dict(decoding or {})
-        self.sample_rate = runtime.geometry.sample_rate
+        self.sample_rate, self.lm = runtime.geometry.sample_rate, lm
 
     def transcribe(
         self,
@@ -117,11 +123,11 @@ class Recognizer:
         log_probs = posteriors(self.runtime, blocks)
         if (path := best_path(log_probs, tokens)) is None:
             raise InputError(f"{name}: the text is too long to be said in {seconds:.2f} s")
-        return list(self._decoding({}).words(tokens, path, log_probs, first_frame=0))
+        return list(self._decoding({"lm_weight": 0}).words(tokens, path, log_probs, first_frame=0))
 
     def _decoding(self, options: Mapping[str, Any]) -> Decoding:
         given = {name: value for name, value in options.items() if value is not None}
-        return Decoding(self.runtime, self.tokenizer, Options.of(self.decoding | given))
+        return Decoding(self.runtime, self.tokenizer, Options.of(self.decoding | given), self.lm)
 
 
 def audio_bar(show: bool | None, total_seconds: float | None = None) -> tqdm:

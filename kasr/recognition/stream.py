@@ -74,7 +74,7 @@ class Stream:
 
     def _partial(self) -> Segment | None:
         pending = self._segmenter.pending
-        if pending is None or not self._segmenter.in_speech:
+        if pending is None or not self._segmenter.in_speech or self._decoding.is_noise(pending):
             return None
         if self._first_pass is None or self._first_pass.start != pending.start:
             self._first_pass = _FirstPass(self._decoding, pending.start)
@@ -88,14 +88,14 @@ class _FirstPass:
         self._decoding = decoding
         self.start = self._position = start
         beams = 1 if decoding.options.mode == "greedy" else decoding.options.beam_size
-        self._prefixes = Prefixes.empty(host, 1, beams)
+        self._prefixes = Prefixes.empty(host, 1, beams, decoding.guides)
         self._texts: list[list[int]] = [[]] * beams
 
     def extend(self, segment: Frames) -> Hypothesis:
         runtime, new = self._decoding.runtime, segment.between(self._position, segment.end)
         posteriors = modes.pad_posteriors(runtime, [new.essential()], rows=1)
         self._prefixes, gained, origins = runtime.search(
-            modes.first_pass, None, *posteriors, self._prefixes, self._decoding.hotwords
+            modes.first_pass, None, *posteriors, self._prefixes, self._decoding.guides
         )
         self._texts = [
             self._texts[origin] + tokens[tokens > 0].tolist()

@@ -38,6 +38,12 @@ def gather(xp: Library, x: Tensor, picks: Tensor) -> Tensor:
     return xp.take(xp.reshape(x, (batch * count, *rest)), picks, axis=0)
 
 
+def gather_outcomes(xp: Library, x: Tensor, picks: Tensor) -> Tensor:
+    """From `(batch, beams, choices, ...)`, where a pick is `beam * choices + choice`."""
+    batch, beams, choices, *rest = x.shape
+    return gather(xp, xp.reshape(x, (batch, beams * choices, *rest)), picks)
+
+
 class History(NamedTuple):
     """Each step's choices, `(steps, batch, beams)`, so that no step has to copy whole texts."""
 

@@ -1,15 +1,26 @@
 """Searches that read CTC posteriors a frame at a time."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from kasr.backend import Tensor
-from kasr.search.beams import NEVER, Found, History, Library, first_beam_only, gather, is_alive
-from kasr.search.hotwords import Hotwords
+from kasr.search.beams import (
+    NEVER,
+    Found,
+    History,
+    Library,
+    first_beam_only,
+    gather,
+    gather_outcomes,
+    is_alive,
+)
+from kasr.search.guides import Guide
 
 # Two wrapping 32-bit hashes tell prefixes apart: JAX has no 64-bit integers by default.
 _MULTIPLIERS = np.array([1_000_003, 805_306_457], np.int32)
+_MOST_TOKENS_A_FRAME = 12
 
 
 def blank_padding(xp: Library, log_probs: Tensor, lengths: Tensor) -> Tensor:
@@ -40,21 +51,31 @@ class Prefixes(NamedTuple):
     own_hash: Tensor
     parent_hash: Tensor
     """The hash of the prefix without its last token. Hashes have a further axis of 2."""
-    match: Tensor
-    """The state of `Hotwords`."""
+    states: tuple[Tensor, ...]
+    """One for each guide."""
     boost: Tensor
-    """What hotwords have added to the score."""
+    """What the guides have added to the score."""
 
     @classmethod
-    def empty(cls, xp: Library, batch: int, beams: int) -> "Prefixes":
+    def empty(cls, xp: Library, batch: int, beams: int, guides: Sequence[Guide] = ()) -> "Prefixes":
         tokens, boost = xp.zeros((batch, beams), "int32"), xp.zeros((batch, beams), "float32")
         hashes = xp.zeros((batch, beams, 2), "int32")
         blank = first_beam_only(xp, batch, beams)
-        return cls(blank, boost + NEVER, tokens, hashes + 1, hashes, tokens, boost)
+        states = tuple(tokens[..., None] + guide.start for guide in guides)
+        return cls(blank, boost + NEVER, tokens, hashes + 1, hashes, states, boost)
+
+    def final_boost(self, xp: Library, guides: Sequence[Guide]) -> Tensor:
+        """What the guides add in all, if the texts end here."""
+        pairs = zip(guides, self.states, strict=True)
+        return sum((guide.finish(xp, states) for guide, states in pairs), self.boost)
 
 
 def prefix_beam(
-    xp: Library, log_probs: Tensor, lengths: Tensor, prefixes: Prefixes, hotwords: Hotwords | None
+    xp: Library,
+    log_probs: Tensor,
+    lengths: Tensor,
+    prefixes: Prefixes,
+    guides: Sequence[Guide] = (),
 ) -> tuple[Prefixes, Tensor, Tensor]:
     """Carry `prefixes` over more frames, summing all the paths that spell the same text.
 
@@ -64,13 +85,13 @@ def prefix_beam(
     """
     log_probs = xp.swapaxes(blank_padding(xp, log_probs, lengths), 0, 1)
     (time, batch, vocabulary), beams = log_probs.shape, prefixes.last.shape[1]
-    # No more tokens than there are beams can survive a frame.
-    top_scores, top_tokens = xp.top_k(log_probs[..., 1:], min(beams, vocabulary - 1))
+    choices = min(beams, vocabulary - 1, _MOST_TOKENS_A_FRAME)
+    top_scores, top_tokens = xp.top_k(log_probs[..., 1:], choices)
     top_tokens, steps = top_tokens + 1, xp.max(lengths)
 
     def step(t: Tensor, prefixes: Prefixes, history: History) -> tuple[Tensor, Prefixes, History]:
         prefixes, parents, tokens = _advance(
-            xp, prefixes, log_probs[t], top_scores[t], top_tokens[t], hotwords
+            xp, prefixes, log_probs[t], top_scores[t], top_tokens[t], guides
         )
         return t + 1, prefixes, history.record(xp, t, parents, tokens)
 
@@ -85,7 +106,7 @@ def _advance(
     frame: Tensor,
     top_scores: Tensor,
     top_tokens: Tensor,
-    hotwords: Hotwords | None,
+    guides: Sequence[Guide],
 ) -> tuple[Prefixes, Tensor, Tensor]:
     """One frame: each prefix stays as it is or grows by a token, and the best outcomes are kept."""
     (batch, beams), choices = old.last.shape, top_tokens.shape[1] + 1
@@ -108,26 +129,27 @@ def _advance(
     labels = xp.concatenate([stay_label[..., None], grown], axis=2)
     ranks = xp.concatenate([xp.logaddexp(stay_blank, stay_label)[..., None], grown], axis=2)
     options = xp.concatenate([top_tokens[:, :1] * 0, top_tokens], axis=1)
-    if hotwords is not None:
-        gains = hotwords.gain(xp, old.match[..., None], options[:, None])
-        ranks = ranks + old.boost[..., None] + xp.where(options[:, None] == 0, 0.0, gains)
+    grows, boosts, states = (
+        options[:, None] > 0,
+        old.boost[..., None] + xp.zeros(labels.shape, "float32"),
+        [],
+    )
+    for guide, before in zip(guides, old.states, strict=True):
+        gains, after = guide.extend(xp, before, options[:, None])
+        boosts = xp.where(grows, boosts + gains, boosts)
+        states.append(xp.where(grows[..., None], after, before[:, :, None]))
 
-    _, picks = xp.top_k(xp.reshape(ranks, (batch, -1)), beams)
+    _, picks = xp.top_k(xp.reshape(ranks + boosts, (batch, -1)), beams)
     parents, tokens = picks // choices, gather(xp, options, picks % choices)
     stays = tokens == 0
     own_hash = gather(xp, old.own_hash, parents)
-    match, boost = old.match, old.boost
-    if hotwords is not None:
-        match, boost = gather(xp, match, parents), gather(xp, boost, parents)
-        boost = xp.where(stays, boost, boost + hotwords.gain(xp, match, tokens))
-        match = xp.where(stays, match, hotwords.advance(xp, match, tokens))
     new = Prefixes(
         blank=xp.where(stays, gather(xp, stay_blank, parents), NEVER),
-        label=gather(xp, xp.reshape(labels, (batch, -1)), picks),
+        label=gather_outcomes(xp, labels, picks),
         last=xp.where(stays, gather(xp, old.last, parents), tokens),
         own_hash=xp.where(stays[..., None], own_hash, own_hash * _MULTIPLIERS + tokens[..., None]),
         parent_hash=xp.where(stays[..., None], gather(xp, old.parent_hash, parents), own_hash),
-        match=match,
-        boost=boost,
+        states=tuple(gather_outcomes(xp, outcomes, picks) for outcomes in states),
+        boost=gather_outcomes(xp, boosts, picks),
     )
     return new, parents, tokens

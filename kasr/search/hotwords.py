@@ -15,7 +15,7 @@ _MOST_CELLS = 1 << 25
 
 
 class Hotwords(NamedTuple):
-    """An Aho-Corasick automaton, as two `(states, vocabulary)` tables. It starts in state 0.
+    """A `Guide`: an Aho-Corasick automaton, as two `(states, vocabulary)` tables.
 
     Each token of a hotword earns its bonus at once, so that the word survives in the beam, and
     gives it back if the word is not finished. Token 0 ends the text.
@@ -24,11 +24,16 @@ class Hotwords(NamedTuple):
     successors: Tensor
     gains: Tensor
 
-    def advance(self, xp: Library, states: Tensor, tokens: Tensor) -> Tensor:
-        return _look_up(xp, self.successors, states, tokens)
+    @property
+    def start(self) -> np.ndarray:
+        return np.zeros(1, np.int32)
 
-    def gain(self, xp: Library, states: Tensor, tokens: Tensor) -> Tensor:
-        return _look_up(xp, self.gains, states, tokens)
+    def extend(self, xp: Library, states: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        successors = _look_up(xp, self.successors, states, tokens)
+        return _look_up(xp, self.gains, states, tokens), successors[..., None]
+
+    def finish(self, xp: Library, states: Tensor) -> Tensor:
+        return _look_up(xp, self.gains, states[..., 0], 0)
 
     @classmethod
     def of(cls, phrases: Iterable[str], tokenizer: Tokenizer, weight: float) -> "Hotwords":

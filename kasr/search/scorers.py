@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from kasr.backend import Tensor
-from kasr.search.beams import NEVER, Library, gather
+from kasr.search.beams import NEVER, Library, gather, gather_outcomes
 from kasr.search.ctc import blank_padding
-from kasr.search.hotwords import Hotwords
+from kasr.search.guides import Guide
 
 State = Any
 """Any nest of tensors, whose shapes stay the same from step to step."""
@@ -48,18 +48,21 @@ class DecoderScorer:
 
 
 @dataclass(frozen=True)
-class HotwordScorer:
+class GuideScorer:
     xp: Library
-    hotwords: Hotwords
+    guide: Guide
+    vocabulary_size: int
 
     def start(self, batch: int, beams: int) -> State:
-        return self.xp.zeros((batch, beams), "int32")
+        return self.xp.zeros((batch, beams, 1), "int32") + self.guide.start
 
     def score(self, state: State, last: Tensor, index: Tensor) -> tuple[Tensor, State]:
-        return self.xp.take(self.hotwords.gains, state, axis=0), state
+        xp, tokens = self.xp, self.xp.arange(self.vocabulary_size, dtype="int32")
+        gains, states = self.guide.extend(xp, state, last[:, :1, None] * 0 + tokens)
+        return xp.where(tokens == 0, self.guide.finish(xp, state)[..., None], gains), states
 
     def select(self, scored: State, parents: Tensor, tokens: Tensor) -> State:
-        return self.hotwords.advance(self.xp, gather(self.xp, scored, parents), tokens)
+        return gather_outcomes(self.xp, scored, parents * self.vocabulary_size + tokens)
 
 
 class CTCPrefixScorer:

@@ -4,12 +4,13 @@ import keras
 import numpy as np
 import pytest
 
-from kasr import InputError, backend
+from kasr import InputError, PresetError, backend, from_preset
 from kasr.recognition import modes
 from kasr.recognition.frames import Frames
 from kasr.recognition.keras_runtime import KerasRuntime
 from kasr.recognition.options import MODES, Options
 from kasr.recognition.recognizer import Recognizer
+from kasr.text.kneser_ney import train_ngrams
 from tests.recognition.conftest import random_model
 from tests.search import truth
 
@@ -32,6 +33,7 @@ def decoder_scores(model, frames, texts):
 @pytest.mark.parametrize(("mode", "weight"), [("attention", 0), ("rescore", 0.6), ("joint", 0.6)])
 def test_each_mode_ranks_every_text_as_brute_force_does(tiny, mode, weight, monkeypatch):
     monkeypatch.setattr(modes, "_END_MARGIN", 1e9)
+    monkeypatch.setattr(modes, "_MOST_RESCORED", 40)
     frames = random_frames(0, 3)
     ctc = truth.ctc_texts(frames.log_probs)
     texts = list(ctc) if weight else truth.all_texts(4, 3)
@@ -40,7 +42,7 @@ def test_each_mode_ranks_every_text_as_brute_force_does(tiny, mode, weight, monk
         for text, score in decoder_scores(tiny, frames, texts).items()
     }
     options = Options(mode, beam_size=40, ctc_weight=0.6, length_bonus=0.2)
-    (found,) = modes.search(tiny.recognizer.runtime, [frames], options, None)
+    (found,) = modes.search(tiny.recognizer.runtime, [frames], options, ())
     assert {tuple(text): score for text, score in found} == pytest.approx(expected, abs=1e-3)
     assert tuple(found[0].tokens) == max(expected, key=expected.get)
 
@@ -86,9 +88,32 @@ def test_dropping_repeated_certain_frames_keeps_repeated_letters():
         ({"beam_size": 0}, "beam_size"),
         ({"ctc_weight": float("nan")}, "ctc_weight"),
         ({"mode": "greedy", "hotwords": ["ab"]}, "any mode but 'greedy'"),
+        ({"mode": "greedy", "lm": "lm.arpa"}, "any mode but 'greedy'"),
+        ({"lm": "absent.arpa"}, "absent.arpa"),
         ({"chunk_ms": 0}, "chunk_ms"),
     ],
 )
 def test_a_bad_option_is_named(tiny, speech, options, cause):
     with pytest.raises(InputError, match=cause):
         tiny.transcribe(speech["young_man"].path, **options)
+
+
+def test_a_language_model_acts_and_is_saved_with_the_model(speech, tmp_path):
+    model, clip = random_model("filterbank"), speech["young_man"].path
+    model.ctc.logits.bias.assign(np.float32([-1, -1, 0, 0]))
+    model.decoding = {"mode": "beam", "lm_weight": 20}
+    plain = model.transcribe(clip).text
+    model.lm = train_ngrams(["ab ba ab ba"] * 50)
+    assert set(model.transcribe(clip).text.split()) <= {"ab", "ba"} < {"ab", "ba", *plain.split()}
+    assert model.transcribe(clip, lm_weight=0).text == plain
+
+    model.save_to_preset(tmp_path / "preset")
+    model.save(tmp_path / "model.keras")
+    for again in (
+        from_preset(tmp_path / "preset"),
+        keras.saving.load_model(tmp_path / "model.keras"),
+    ):
+        assert again.lm.words == model.lm.words
+    (tmp_path / "preset" / "ngrams.npz").unlink()
+    with pytest.raises(PresetError, match=r"ngrams\.npz"):
+        from_preset(tmp_path / "preset")

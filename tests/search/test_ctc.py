@@ -13,13 +13,11 @@ from tests.search import truth
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 
 
-def beam(library, log_probs, lengths, beams, hotwords=None):
-    start = ctc.Prefixes.empty(host, len(lengths), beams)
-    arrays = (log_probs, np.array(lengths, np.int32), start, hotwords)
+def beam(library, log_probs, lengths, beams, *guides):
+    start = ctc.Prefixes.empty(host, len(lengths), beams, guides)
+    arrays = (log_probs, np.array(lengths, np.int32), start, guides)
     prefixes, tokens, _ = truth.run(library, ctc.prefix_beam, *arrays)
-    scores = np.logaddexp(prefixes.blank, prefixes.label)
-    if hotwords is not None:
-        scores = scores + prefixes.boost + hotwords.gains[prefixes.match, 0]
+    scores = np.logaddexp(prefixes.blank, prefixes.label) + prefixes.final_boost(host, guides)
     return list(map(truth.as_dict, tokens, scores))
 
 
@@ -70,7 +68,7 @@ def test_a_search_can_be_taken_up_again(seed, cut):
     log_probs, prefixes, texts = truth.posteriors(seed, 1, 12, 4), None, [()] * 5
     for part in np.split(log_probs, [cut], axis=1):
         prefixes, gained, origins = ctc.prefix_beam(
-            host, part, np.array([part.shape[1]]), prefixes or ctc.Prefixes.empty(host, 1, 5), None
+            host, part, np.array([part.shape[1]]), prefixes or ctc.Prefixes.empty(host, 1, 5)
         )
         texts = [(*texts[o], *t[t > 0]) for o, t in zip(origins[0], gained[0], strict=True)]
     assert texts == list(beam("host", log_probs, [12], 5)[0])

@@ -4,7 +4,7 @@ import pytest
 from kasr.search import host
 from kasr.search.hotwords import Hotwords
 from kasr.search.labels import label_beam
-from kasr.search.scorers import CTCPrefixScorer, DecoderScorer, HotwordScorer
+from kasr.search.scorers import CTCPrefixScorer, DecoderScorer, GuideScorer
 from tests.search import truth
 
 TRIGRAMS = truth.posteriors(0, 9, 3)
@@ -49,7 +49,7 @@ def test_joint_search_ranks_every_text_by_the_weighted_sum(library):
         scorers = [
             (0.4, trigram_scorer(xp)),
             (0.6, CTCPrefixScorer(xp, log_probs, lengths)),
-            (1.0, HotwordScorer(xp, hotwords)),
+            (1.0, GuideScorer(xp, hotwords, 3)),
         ]
         return label_beam(xp, scorers, lengths, 5, 64)
 

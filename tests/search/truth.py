@@ -57,3 +57,19 @@ def as_dict(tokens, scores):
     pairs = [(tuple(t[t > 0].tolist()), s) for t, s in zip(tokens, scores, strict=True) if s > -1e9]
     assert len(dict(pairs)) == len(pairs)
     return dict(pairs)
+
+
+def listed(model):
+    """An n-gram model as a dict, from words to their log-probability and back-off."""
+    table, below = {}, [()]
+    for level in model.levels:
+        below = [(*below[c], model.words[w]) for c, w in zip(*level[:2], strict=True)]
+        table |= dict(zip(below, zip(*level[2:], strict=True), strict=True))
+    return table
+
+
+def backed_off(table, words):
+    """The log-probability of the last word, by the ARPA format's definition."""
+    if words in table:
+        return float(table[words][0])
+    return float(table.get(words[:-1], (0, 0))[1]) + backed_off(table, words[1:])
