@@ -1,6 +1,7 @@
 """Makes the `u2_conformer` preset. A stage that has finished is not run again.
 
-python -m tools.u2_conformer WORK SENTENCES.tsv.xz MANIFEST...
+python -m tools.u2_conformer WORK --books MANIFEST... --everyday MANIFEST --noise MANIFEST
+    --sentences SENTENCES.tsv.xz --held-out MANIFEST...
 """
 
 import json
@@ -9,55 +10,70 @@ from pathlib import Path
 
 import click
 import keras
-import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from kasr import files
 from kasr.hub import weights
 from kasr.hub.preset import foreign_weights, write_preset
 from kasr.models import U2, variables
-from tools.u2_conformer import architecture, decoder, streaming, teacher
+from kasr.text.kneser_ney import train_ngrams
+from tools.u2_conformer import architecture, decoder, language, microphones, streaming, teacher
 
 
 @click.command(help=__doc__)
 @click.argument("work", type=Path)
-@click.argument("sentences", type=Path)
-@click.argument("manifests", type=Path, nargs=-1, required=True)
-@click.option("--minutes", default=40.0, help="Of speech from each manifest.")
-@click.option("--streaming-epochs", default=1)
+@click.option("--books", type=Path, multiple=True, required=True, help="Read speech.")
+@click.option("--everyday", type=Path, required=True, help="Speech from ordinary microphones.")
+@click.option("--noise", type=Path, required=True, help="Recordings without speech.")
+@click.option("--sentences", type=Path, required=True, help="Lines of a source, a tab and text.")
+@click.option("--held-out", type=Path, multiple=True, help="Keeps its text out of the n-grams.")
+@click.option("--minutes", default=40.0, help="Of each manifest, for the teacher.")
+@click.option("--epochs", default=1, help="Of each of the encoder's two stages.")
 @click.option("--decoder-epochs", default=6, help="Of 500 steps.")
 @click.option("--output", type=Path, default="presets/u2_conformer")
-def main(work, sentences, manifests, minutes, streaming_epochs, decoder_epochs, output):
-    def stage(name: str, train: Callable[[U2], None], dtype: str) -> weights.Weights:
+def main(
+    work, books, everyday, noise, sentences, held_out, minutes, epochs, decoder_epochs, output
+):
+    def stage(name: str, train: Callable[[U2, Path], None], dtype: str) -> weights.Weights:
         if not (path := work / f"{name}.safetensors").exists():
             keras.utils.set_random_seed(0)
-            train(model := architecture.converted_base(dtype))
+            train(model := architecture.converted_base(dtype), work / name)
             with files.replacing(path) as scratch:
                 save_file(variables.export(model, merge_lora=False), scratch)
         return load_file(path)
 
-    if not (recorded := work / "teacher" / "complete").exists():
-        teacher.record(architecture.converted_base(), manifests, minutes, recorded.parent)
-        recorded.touch()
-    clips = sorted(recorded.parent.glob("*.npz"))
+    base, lessons, manifests = architecture.converted_base(), work / "teacher", [*books, everyday]
+    if not (lessons / "complete").exists():
+        teacher.record(base, manifests, minutes, lessons)
+        (lessons / "complete").touch()
+    *read, spoken = [teacher.clips(base, path, lessons, i) for i, path in enumerate(manifests)]
+    read = {path: row for rows in read for path, row in rows.items() if path.exists()}
+    clips = sorted(lessons.glob("*.npz"))
+
     streamer = stage(
         "streaming",
-        lambda model: streaming.train(model, clips, streaming_epochs, work / "streaming"),
+        lambda model, folder: streaming.train(model, clips, epochs, folder),
+        "mixed_bfloat16",
+    )
+    encoder = stage(
+        "microphones",
+        lambda model, folder: microphones.train(
+            model, streamer, read, list(spoken.values()), noise, epochs, folder
+        ),
         "mixed_bfloat16",
     )
     speller = stage(
         "decoder",
-        lambda model: decoder.train(model, clips, sentences, decoder_epochs, work / "decoder"),
+        lambda model, folder: decoder.train(model, clips, sentences, decoder_epochs, folder),
         "float32",
     )
 
-    tensors = streamer | {k: v for k, v in speller.items() if k.startswith(("decoder", "bridge"))}
-    base = foreign_weights(architecture.BASE)
-    delta = {k: v for k, v in tensors.items() if k not in base or not np.array_equal(v, base[k])}
-    model = architecture.converted_base()
+    tensors = encoder | {k: v for k, v in speller.items() if k.startswith(("decoder", "bridge"))}
+    delta = weights.changed(foreign_weights(architecture.BASE), tensors)
     described = json.loads(Path(__file__).with_name("described.json").read_text("utf-8"))
-    config = model.preset_config() | described | {"base": architecture.BASE}
-    write_preset(output, config, model.tokenizer, weights.compress(delta))
+    config = base.preset_config() | described | {"base": architecture.BASE}
+    lm = train_ngrams(language.sentences(base.tokenizer, sentences, manifests, held_out))
+    write_preset(output, config, base.tokenizer, weights.compress(delta), lm)
 
 
 main()

@@ -1,4 +1,4 @@
-"""Runs the base over the training speech once, and keeps what both later stages learn from."""
+"""Runs the base over the training speech once, and keeps what the later stages learn from."""
 
 import random
 from collections.abc import Sequence
@@ -11,12 +11,20 @@ from tqdm import tqdm
 from kasr import backend, files
 from kasr.backend import Spec, Tensor
 from kasr.models import U2
-from kasr.training.manifest import read_manifest
+from kasr.training.manifest import Utterance, read_manifest
 
 _LONGEST_SECONDS = 16
 
 
-def record(model: U2, manifests: Sequence[Path], minutes: float, folder: Path) -> list[Path]:
+def clips(model: U2, manifest: Path, folder: Path, number: int) -> dict[Path, Utterance]:
+    """A manifest's rows in the order that they are recorded, each under its file's name."""
+    rows = read_manifest(manifest)
+    random.Random(0).shuffle(rows)
+    named = {folder / f"{number}-{index}.npz": row for index, row in enumerate(rows)}
+    return {path: row for path, row in named.items() if not model.tokenizer.missing(row.text)}
+
+
+def record(model: U2, manifests: Sequence[Path], minutes: float, folder: Path) -> None:
     """For `minutes` of each manifest, a file a clip: frames, the base's output and the text."""
 
     def teach(samples: Tensor, lengths: Tensor) -> list[Tensor]:
@@ -26,29 +34,24 @@ def record(model: U2, manifests: Sequence[Path], minutes: float, folder: Path) -
 
     run = backend.compile(teach, lambda: model.variables, [Spec((1, None)), Spec((1,), "int32")])
     folder.mkdir(parents=True, exist_ok=True)
-    paths = []
     for number, manifest in enumerate(manifests):
-        utterances, seconds = read_manifest(manifest), 0.0
-        random.Random(0).shuffle(utterances)
+        seconds = 0.0
         with tqdm(total=round(60 * minutes), desc=manifest.name, unit="s", mininterval=30) as bar:
-            for index, utterance in enumerate(utterances):
-                samples = utterance.read()
-                duration = len(samples) / model.sample_rate
-                if duration > _LONGEST_SECONDS or model.tokenizer.missing(utterance.text):
+            for path, row in clips(model, manifest, folder, number).items():
+                samples = row.read()
+                if (duration := len(samples) / model.sample_rate) > _LONGEST_SECONDS:
                     continue
-                paths.append(folder / f"{number}-{index}.npz")
-                if not paths[-1].exists():
+                if not path.exists():
                     outputs = run(samples[None], np.array([len(samples)], np.int32))
                     frames, encoded, log_probs = map(keras.ops.convert_to_numpy, outputs)
-                    with files.replacing(paths[-1]) as scratch:
+                    with files.replacing(path) as scratch:
                         np.savez(
                             scratch,
                             frames=frames.astype(np.float16),
                             encoded=encoded.astype(np.float16),
                             log_probs=log_probs,
-                            tokens=np.array(model.tokenizer.encode(utterance.text), np.int32),
+                            tokens=np.array(model.tokenizer.encode(row.text), np.int32),
                         )
                 bar.update(round(duration))
                 if (seconds := seconds + duration) >= 60 * minutes:
                     break
-    return paths
