@@ -21,7 +21,14 @@ from kasr.recognition.network import Geometry
 BUNDLED = Path(__file__).with_name("bundled")
 
 _REVISION = 1  # Raise it when the layers' arithmetic or the quantisation changes.
-_TRAINING_ONLY = ("spec_augment", "ctc_weight", "label_smoothing", "training_chunks")
+_TRAINING_ONLY = (
+    "spec_augment",
+    "ctc_weight",
+    "label_smoothing",
+    "label_divergence",
+    "training_chunks",
+    "reverse_loss_weight",
+)
 
 
 def file_name(preset: Preset) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Literal
 
 import keras
 from keras import ops
@@ -26,6 +26,8 @@ _recorded: ContextVar[tuple[keras.Layer, list[Tensor]] | None] = ContextVar(
     "recorded", default=None
 )
 
+RelativePositions = bool | Literal["unshifted"]
+
 
 def attention_bias(visible: Tensor) -> Tensor:
     """`(batch, queries, keys)` booleans as scores to add, `(batch, 1, queries, keys)`."""
@@ -39,6 +41,10 @@ class MultiHeadAttention(keras.Layer):
     Vaswani et al. 2017, "Attention Is All You Need"; relative positions as in Dai et al. 2019,
     "Transformer-XL".
 
+    Args:
+        relative_positions: "unshifted" is WeNet's variant. It has the same weights, but scores a
+            query against each key's own position, not against its distance.
+
     Call arguments:
         x: `(batch, queries, width)`.
         bias: Added to the scores; broadcasts to `(batch, heads, queries, keys)`.
@@ -51,8 +57,12 @@ class MultiHeadAttention(keras.Layer):
     For attention to another sequence, `project` it once and `attend` as often as needed.
     """
 
-    def __init__(self, heads: int, relative_positions: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, heads: int, relative_positions: RelativePositions = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
+        if relative_positions not in (False, True, "unshifted"):
+            raise ValueError(f"Give True, False or 'unshifted', not {relative_positions=}.")
         self.heads = heads
         self.relative_positions = relative_positions
 
@@ -126,15 +136,19 @@ class MultiHeadAttention(keras.Layer):
         return ops.swapaxes(ops.reshape(x, (*ops.shape(x)[:2], self.heads, self.head_width)), 1, 2)
 
     def _position_scores(self, queries: Tensor, keys: Tensor, timeline: Timeline | None) -> Tensor:
-        """Score each query against every distance, then pick the distance to each key."""
+        if self.relative_positions == "unshifted":
+            positions = indices(keys) if timeline is None else timeline.key_positions
+            return self._against(queries, positions)
+        # Score each query against every distance, then pick the distance to each key.
         batch, _, rows, _ = ops.shape(queries)
         if timeline is None:
             distances = (indices(rows) + keys - rows)[:, None] - indices(keys)
         else:
             distances = timeline.positions[:, None] - timeline.key_positions
         span = 2 * keys + 1
-        table = self._split(self.position(sinusoids(indices(span) - keys, self.width)[None]))
-        scores = ops.reshape(
-            ops.matmul(queries, ops.swapaxes(table, 2, 3)), (batch, self.heads, -1)
-        )
+        scores = ops.reshape(self._against(queries, indices(span) - keys), (batch, self.heads, -1))
         return ops.take(scores, indices(rows)[:, None] * span + distances + keys, axis=2)
+
+    def _against(self, queries: Tensor, positions: Tensor) -> Tensor:
+        table = self._split(self.position(sinusoids(positions, self.width)[None]))
+        return ops.matmul(queries, ops.swapaxes(table, 2, 3))

@@ -121,6 +121,12 @@ def zero_padding(x: Tensor, lengths: Tensor) -> Tensor:
     return ops.where(length_mask(lengths, ops.shape(x)[1])[..., None], x, ops.zeros((), x.dtype))
 
 
+def reverse_within(x: Tensor, lengths: Tensor) -> Tensor:
+    """Each sequence of `(..., length)` back to front. Its padding stays behind it."""
+    last = ops.expand_dims(ops.cast(lengths, "int32"), -1) - 1
+    return ops.take_along_axis(x, ops.maximum(last - indices(ops.shape(x)[-1]), 0), axis=-1)
+
+
 def window_count(lengths: Tensor, size: int, stride: int) -> Tensor:
     """How many whole windows fit in each length."""
     return ops.maximum(lengths - size + stride, 0) // stride

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from kasr.backend import Tensor
-from kasr.layers.attention import MultiHeadAttention, attention_bias
+from kasr.layers.attention import MultiHeadAttention, RelativePositions, attention_bias
 from kasr.layers.basic import (
     FeedForward,
     LayerNorm,
@@ -36,9 +36,10 @@ class ConformerBlock(keras.Layer):
     Args:
         heads: Attention heads.
         hidden_width: Width inside the feed-forwards; by default four times the input's.
-        kernel_size, convolution_channels: See `CausalConvolution`.
+        kernel_size, convolution_channels, pad_input: See `CausalConvolution`.
         macaron: Whether to split the feed-forward into two halves around the rest.
-        relative_positions: Whether attention knows the distance between frames.
+        relative_positions: Whether attention knows the distance between frames; see
+            `MultiHeadAttention`.
         pre_norm: Normalise before each part, or after, as wav2vec 2.0 does.
 
     Call arguments:
@@ -60,10 +61,11 @@ class ConformerBlock(keras.Layer):
         kernel_size: int = 31,
         convolution_channels: int | None = None,
         macaron: bool = True,
-        relative_positions: bool = True,
+        relative_positions: RelativePositions = True,
         pre_norm: bool = True,
         activation: str = "swish",
         dropout: float = 0.1,
+        pad_input: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -74,7 +76,7 @@ class ConformerBlock(keras.Layer):
         self.attention = MultiHeadAttention(heads, relative_positions, **part_of(self, "attention"))
         self.attention_norm = LayerNorm(**part_of(self, "attention_norm"))
         self.convolution = CausalConvolution(
-            kernel_size, convolution_channels, **part_of(self, "convolution")
+            kernel_size, convolution_channels, pad_input, **part_of(self, "convolution")
         )
         self.convolution_norm = LayerNorm(**part_of(self, "convolution_norm"))
         self.feed_forward_norm = (
@@ -140,6 +142,8 @@ class ConformerEncoder(keras.Layer):
         block: Options of `ConformerBlock`.
         chunk_mask: Options of `ChunkMask`.
         positions: Options of `ConvolutionalPositions`, to have that layer in front.
+        scale_input: Multiply the input by the square root of its width.
+        final_norm: Normalise once more after the last block.
 
     Call arguments:
         x: `(batch, time, width)`.
@@ -160,9 +164,12 @@ class ConformerEncoder(keras.Layer):
         block: Mapping[str, Any] | None = None,
         chunk_mask: Mapping[str, Any] | None = None,
         positions: Mapping[str, Any] | None = None,
+        scale_input: bool = False,
+        final_norm: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.scale_input = scale_input
         self.chunk_mask = ChunkMask(**chunk_mask or {}, **part_of(self, "chunk_mask"))
         self.positions = (
             None
@@ -172,10 +179,11 @@ class ConformerEncoder(keras.Layer):
         self.blocks = [
             ConformerBlock(**block or {}, **part_of(self, f"block_{i}")) for i in range(depth)
         ]
+        self.norm = LayerNorm(**part_of(self, "norm")) if final_norm else None
 
     def build(self, input_shape: Shape) -> None:
         self.width = width_of(input_shape)
-        build_all(input_shape, self.positions, *self.blocks)
+        build_all(input_shape, self.positions, *self.blocks, self.norm)
 
     @property
     def fixed_lookahead(self) -> int:
@@ -190,14 +198,14 @@ class ConformerEncoder(keras.Layer):
         self, x: Tensor, lengths: Tensor, chunk_size: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         time = ops.shape(x)[1]
-        x = zero_padding(x, lengths)
+        x = self._enter(x, lengths)
         if self.positions is not None:
             x, _ = self.positions(x, chunked=chunk_size is not None and chunk_size < FULL_CONTEXT)
         x, timeline = self.chunk_mask.arrange(x, lengths, chunk_size)
         bias = attention_bias(timeline.visible)
         for block in self.blocks:
             x, _ = block(x, bias=bias, timeline=timeline)
-        return x[:, :time], lengths
+        return self._leave(x[:, :time]), lengths
 
     def cache_shapes(self) -> list[tuple[int, ...]]:
         """The state of one stream. It starts as zeros."""
@@ -224,13 +232,18 @@ class ConformerEncoder(keras.Layer):
 
         `x` holds the chunk and its look-ahead, of which `lengths` frames exist. Returns the next
         cache, and an output whose first `chunk_size` frames are the chunk's.
+
+        Positions stop advancing after 1,024 frames, or the left context if that is longer. Only
+        "unshifted" attention can tell, and it never meets one far beyond those it was trained on.
         """
-        x, positions_seen = zero_padding(x, lengths), []
+        x, positions_seen = self._enter(x, lengths), []
         rows = ops.shape(x)[1] - self.fixed_lookahead
         if self.positions is not None:
             x, seen = self.positions(x, chunked=True, cache=cache[-1])
             x, positions_seen = x[:, :rows], [seen]
-        timeline = self.chunk_mask.arrange_step(rows, cache[0].shape[2], lengths, offset)
+        cached = cache[0].shape[2]
+        offset = ops.minimum(offset, max(cached, _UNLIMITED_CACHE_FRAMES))
+        timeline = self.chunk_mask.arrange_step(rows, cached, lengths, offset)
         bias = attention_bias(timeline.visible)
         blocks_seen: list[Tensor] = []
         for i, block in enumerate(self.blocks):
@@ -241,4 +254,10 @@ class ConformerEncoder(keras.Layer):
             start = [0] * (len(old.shape) - 2) + [chunk_size, 0]
             return ops.slice(seen, start, ops.shape(old))
 
-        return x, list(map(advance, blocks_seen + positions_seen, cache))
+        return self._leave(x), list(map(advance, blocks_seen + positions_seen, cache))
+
+    def _enter(self, x: Tensor, lengths: Tensor) -> Tensor:
+        return zero_padding(x * self.width**0.5 if self.scale_input else x, lengths)
+
+    def _leave(self, x: Tensor) -> Tensor:
+        return x if self.norm is None else self.norm(x)

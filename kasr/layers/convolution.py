@@ -27,6 +27,11 @@ def _after(cache: Tensor | None, x: Tensor, history: int) -> Tensor:
     return ops.concatenate([cache, x], axis=1)
 
 
+def _gated(x: Tensor) -> Tensor:
+    signal, gate = ops.split(x, 2, axis=-1)
+    return signal * ops.sigmoid(gate)
+
+
 @serializable
 class CausalConvolution(keras.Layer):
     """The Conformer's convolution module, looking only backwards.
@@ -36,6 +41,8 @@ class CausalConvolution(keras.Layer):
     Args:
         kernel_size: Frames that the depthwise filter covers.
         channels: Its width; by default, that of the input.
+        pad_input: Put the zeros that precede a recording before the first projection, as WeNet
+            does, instead of before the filter.
 
     Call arguments:
         x: `(batch, time, width)`.
@@ -46,10 +53,17 @@ class CausalConvolution(keras.Layer):
         The output, shaped like `x`, and the cache extended by `x`.
     """
 
-    def __init__(self, kernel_size: int = 31, channels: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        kernel_size: int = 31,
+        channels: int | None = None,
+        pad_input: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.kernel_size = kernel_size
         self.channels = channels
+        self.pad_input = pad_input
 
     def build(self, input_shape: Shape) -> None:
         channels = self.channels = self.channels or width_of(input_shape)
@@ -67,13 +81,17 @@ class CausalConvolution(keras.Layer):
     def call(
         self, x: Tensor, cache: Tensor | None = None, timeline: Timeline | None = None
     ) -> tuple[Tensor, Tensor]:
-        signal, gate = ops.split(self.expand(x), 2, axis=-1)
-        history, shape = self.kernel_size - 1, ops.shape(signal)
-        seen = _after(cache, signal * ops.sigmoid(gate), history)
+        gated, filtered = _gated(self.expand(x)), self.bias
+        kernel = ops.convert_to_tensor(self.kernel)
+        if self.pad_input:
+            # Measured from what a zero frame becomes, padding and a new cache are still zeros.
+            rest = _gated(ops.convert_to_tensor(self.expand.bias))
+            gated, filtered = gated - rest, rest * ops.sum(kernel, axis=0) + filtered
+        history, shape = self.kernel_size - 1, ops.shape(gated)
+        seen = _after(cache, gated, history)
 
         # Shifted multiply-adds: XLA's depthwise convolution is slower on a CPU.
-        filtered = self.bias
-        for tap, weights in enumerate(ops.unstack(ops.convert_to_tensor(self.kernel))):
+        for tap, weights in enumerate(ops.unstack(kernel)):
             if timeline is None or timeline.chunk_ends is None:
                 shifted = ops.slice(seen, [0, tap, 0], shape)
             else:

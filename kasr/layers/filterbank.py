@@ -1,6 +1,7 @@
 """Log-mel features and their subsampling: the usual front end of a Conformer."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -56,20 +57,24 @@ def _mel_triangles(bins: int, fft_size: int, sample_rate: int) -> np.ndarray:
 
 @serializable
 class Subsampling(keras.Layer):
-    """Two unpadded 3 by 3 convolutions of stride 2, which leave a quarter of the frames.
+    """Two unpadded convolutions that leave one frame in `factor`, which is 4 or 6.
 
-    Takes `(batch, time, bins)` and its lengths; returns `(batch, time / 4, width)` and its lengths.
+    The first is 3 by 3 with stride 2. The second is the same, or 5 by 5 with stride 3.
+    Takes `(batch, time, bins)` and its lengths; returns `(batch, time / factor, width)` and theirs.
     """
 
-    window, hop = 7, 4
-
-    def __init__(self, width: int = 256, channels: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, width: int = 256, channels: int | None = None, factor: int = 4, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        options = {"strides": 2, "activation": "relu", "data_format": "channels_last"}
-        self.first = keras.layers.Conv2D(channels or width, 3, **options, **part_of(self, "first"))
-        self.second = keras.layers.Conv2D(
-            channels or width, 3, **options, **part_of(self, "second")
+        if factor not in (4, 6):
+            raise ValueError(f"Subsampling is by 4 or by 6, not by {factor}.")
+        self.window, self.hop = 2 * factor - 1, factor
+        convolution = partial(
+            keras.layers.Conv2D, channels or width, activation="relu", data_format="channels_last"
         )
+        self.first = convolution(3, 2, **part_of(self, "first"))
+        self.second = convolution(factor - 1, factor // 2, **part_of(self, "second"))
         self.projection = Linear(width, **part_of(self, "projection"))
 
     def build(self, input_shape: Shape) -> None:
@@ -87,21 +92,28 @@ class Subsampling(keras.Layer):
 
 @serializable
 class FilterbankFrontEnd(keras.Layer):
-    """`Filterbank`, a fixed normalisation, then `Subsampling`: samples to frames of 40 ms.
+    """`Filterbank`, a fixed normalisation, then `Subsampling`: samples to frames of 40 or 60 ms.
+
+    The normalisation is global CMVN: `(features - mean) * scale`, with a value of each for a bin.
 
     It is called like `WaveformFrontEnd`, but no frame depends on audio outside its own window, so
     chunks make no difference and a stream has no state.
     """
 
     def __init__(
-        self, width: int = 144, bins: int = 80, channels: int | None = 32, **kwargs: Any
+        self,
+        width: int = 144,
+        bins: int = 80,
+        channels: int | None = 32,
+        factor: int = 4,
+        **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
         self.width = width
         self.filterbank = Filterbank(bins, name="filterbank")
-        self.subsampling = Subsampling(width, channels, **part_of(self, "subsampling"))
-        self.hop = self.filterbank.hop * Subsampling.hop
-        self.window = self.filterbank.window + (Subsampling.window - 1) * self.filterbank.hop
+        self.subsampling = Subsampling(width, channels, factor, **part_of(self, "subsampling"))
+        self.hop = self.filterbank.hop * self.subsampling.hop
+        self.window = self.filterbank.window + (self.subsampling.window - 1) * self.filterbank.hop
 
     def build(self, samples_shape: Shape) -> None:
         # Speech at ordinary levels has log energies of about 13, give or take 4.

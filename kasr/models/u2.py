@@ -1,6 +1,7 @@
 """U2: one encoder under a CTC head and an attention decoder."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import keras
@@ -8,12 +9,20 @@ from keras import ops
 
 from kasr import layers, losses
 from kasr.backend import Tensor
-from kasr.layers.basic import part_of, serializable
+from kasr.layers.basic import build_all, part_of, reverse_within, serializable
 from kasr.models.base import SpeechModel
 from kasr.recognition.network import Geometry
 from kasr.text import Tokenizer
 
 _FRONT_ENDS = {"filterbank": layers.FilterbankFrontEnd, "waveform": layers.WaveformFrontEnd}
+# At these values they stay out of a config, whose text also names the model's exported graphs.
+_UNWRITTEN = {
+    "raw_memory": False,
+    "reverse_decoder": None,
+    "reverse_loss_weight": 0.3,
+    "reverse_score_weight": 0.5,
+    "label_divergence": False,
+}
 
 
 @serializable
@@ -21,7 +30,8 @@ class U2(SpeechModel):
     """A streaming CTC recogniser whose attention decoder gives a second opinion.
 
     Zhang et al. 2020, "Unified Streaming and Non-streaming Two-pass End-to-end Model for Speech
-    Recognition". With no options this is a small untrained model on filterbanks.
+    Recognition". With no options this is a small untrained model on filterbanks. With a
+    `reverse_decoder` it is Wu et al. 2021, "U2++".
 
     Args:
         tokenizer: What the model writes.
@@ -30,9 +40,15 @@ class U2(SpeechModel):
             `SpecAugment`.
         compress_memory: Let the decoder attend to a slot a token (`CTCCompressor`), not to frames.
         ctc_weight: The CTC loss's share of the training loss; the decoder's has the rest.
-        label_smoothing: For the decoder's loss.
+        label_smoothing, label_divergence: For the decoder's loss; see `attention_loss`.
         training_chunks: "dynamic" draws a chunk size for each step, so that one model serves every
             latency. An int is a static size in frames, and `None` is full context.
+        raw_memory: Let the decoder attend to the encoder's output just as it is. The two must have
+            the same width, and `compress_memory` does not apply.
+        reverse_decoder: Adds a decoder that reads from right to left, for training and rescoring.
+            These are the options in which it differs from `decoder`, if any.
+        reverse_loss_weight, reverse_score_weight: Its share of the decoders' loss, and of their
+            score in rescoring.
 
     Example:
         >>> model = U2(kasr.text.train_tokenizer("grapheme", texts), encoder={"depth": 2})
@@ -54,14 +70,28 @@ class U2(SpeechModel):
         ctc_weight: float = 0.7,
         label_smoothing: float = 0.1,
         training_chunks: Literal["dynamic"] | int | None = "dynamic",
+        raw_memory: bool = False,
+        reverse_decoder: Mapping[str, Any] | None = None,
+        reverse_loss_weight: float = 0.3,
+        reverse_score_weight: float = 0.5,
+        label_divergence: bool = False,
         **kwargs: Any,
     ) -> None:
         parts = {"frontend": frontend, "encoder": encoder, "decoder": decoder}
         parts = {name: dict(part or {}) for name, part in parts.items()}
-        architecture = {**parts, "spec_augment": spec_augment, "compress_memory": compress_memory}
+        architecture = {
+            **parts,
+            "spec_augment": spec_augment,
+            "compress_memory": compress_memory,
+            "raw_memory": raw_memory,
+            "reverse_decoder": reverse_decoder,
+            "reverse_score_weight": reverse_score_weight,
+        }
         super().__init__(tokenizer, architecture, **kwargs)
         self.ctc_weight, self.label_smoothing = ctc_weight, label_smoothing
-        self.training_chunks = training_chunks
+        self.training_chunks, self.label_divergence = training_chunks, label_divergence
+        self.reverse_loss_weight = reverse_loss_weight
+        self._reverse_score_weight = reverse_score_weight
 
         options = dict(frontend or {})
         self.frontend = _FRONT_ENDS[options.pop("type", "filterbank")](
@@ -72,26 +102,36 @@ class U2(SpeechModel):
         )
         self.encoder = layers.ConformerEncoder(**encoder or {}, **part_of(self, "encoder"))
         self.ctc = layers.CTCHead(tokenizer.size, **part_of(self, "ctc"))
-        options = {"distance_bias": compress_memory, **(decoder or {})}
-        self.decoder = layers.TransformerDecoder(
-            tokenizer.size, **options, **part_of(self, "decoder")
+        raw = {"width": self.frontend.width, "memory_positions": False}
+        options = (raw if raw_memory else {"distance_bias": compress_memory}) | dict(decoder or {})
+        new_decoder = partial(layers.TransformerDecoder, tokenizer.size, **options)
+        self.decoder = new_decoder(**part_of(self, "decoder"))
+        self.reverse_decoder = (
+            None
+            if reverse_decoder is None
+            else new_decoder(**reverse_decoder, **part_of(self, "reverse_decoder"))
         )
         bridge = layers.CTCCompressor if compress_memory else layers.Linear
-        self.bridge = bridge(self.decoder.width, **part_of(self, "bridge"))
+        self.bridge = None if raw_memory else bridge(self.decoder.width, **part_of(self, "bridge"))
+        width = self.frontend.width if raw_memory else self.decoder.width
+        if any(each.width != width for each in self._decoders()):
+            raise ValueError(f"A decoder must have the width of its memory, {width}.")
         self.build(None)
 
     def build(self, input_shape: Any) -> None:
         if not self.built:
             self.frontend.build((None, None))
-            for layer in (self.encoder, self.ctc, self.bridge, self.decoder):
-                layer.build((None, None, self.frontend.width))
+            shape = (None, None, self.frontend.width)
+            build_all(shape, self.encoder, self.ctc, self.bridge, *self._decoders())
 
     def settings(self) -> dict[str, Any]:
-        names = ("ctc_weight", "label_smoothing", "training_chunks")
-        return super().settings() | {name: getattr(self, name) for name in names}
+        names = ["ctc_weight", "label_smoothing", "training_chunks"]
+        names += ["label_divergence", "reverse_loss_weight"]
+        settings = super().settings() | {name: getattr(self, name) for name in names}
+        return {k: v for k, v in settings.items() if (k, v) not in _UNWRITTEN.items()}
 
     def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
-        """CTC log-probabilities and their lengths; also the decoder's, if `inputs` has tokens."""
+        """CTC log-probabilities and their lengths; also the decoders', if `inputs` has tokens."""
         chunk_size = self.training_chunks
         if chunk_size == "dynamic":
             chunk_size = self.encoder.chunk_mask.draw() if training else None
@@ -102,6 +142,9 @@ class U2(SpeechModel):
         if "tokens" in inputs:
             memory = self.memory(encoded, log_probs, lengths)
             outputs["decoder_log_probs"] = self.decoder(inputs["tokens"][:, None], *memory)[:, 0]
+            if self.reverse_decoder is not None and "token_lengths" in inputs:
+                tokens = reverse_within(inputs["tokens"], inputs["token_lengths"])
+                outputs["reverse_log_probs"] = self.reverse_decoder(tokens[:, None], *memory)[:, 0]
         return outputs
 
     def row_losses(
@@ -109,18 +152,27 @@ class U2(SpeechModel):
     ) -> tuple[dict[str, Tensor], Tensor]:
         text, lengths = (inputs["tokens"], inputs["token_lengths"]), outputs["lengths"]
         ctc = losses.ctc_loss(outputs["log_probs"], lengths, *text)
-        attention = losses.attention_loss(outputs["decoder_log_probs"], *text, self.label_smoothing)
+        smoothing = self.label_smoothing, self.label_divergence
+        attention = losses.attention_loss(outputs["decoder_log_probs"], *text, *smoothing)
+        if self.reverse_decoder is not None:
+            backwards = reverse_within(*text), text[1]
+            reverse = losses.attention_loss(outputs["reverse_log_probs"], *backwards, *smoothing)
+            attention = attention + self.reverse_loss_weight * (reverse - attention)
         total = self.ctc_weight * ctc + (1 - self.ctc_weight) * attention
         usable = losses.ctc_feasible(lengths, *text) & (lengths > 0)
         return {"loss": total, "ctc_loss": ctc, "attention_loss": attention}, usable
 
     def vocabulary_layers(self) -> list[keras.Layer]:
-        return [self.ctc.logits, self.decoder.embedding, self.decoder.logits]
+        ends = [layer for each in self._decoders() for layer in (each.embedding, each.logits)]
+        return [self.ctc.logits, *ends]
+
+    def _decoders(self) -> list[layers.TransformerDecoder]:
+        return [each for each in (self.decoder, self.reverse_decoder) if each is not None]
 
     def memory(self, encoded: Tensor, log_probs: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         if isinstance(self.bridge, layers.CTCCompressor):
             return self.bridge(encoded, log_probs, lengths)
-        return self.bridge(encoded), lengths
+        return encoded if self.bridge is None else self.bridge(encoded), lengths
 
     # The rest is `kasr.recognition.network.Network`: what searches, streams and exports call.
 
@@ -165,8 +217,13 @@ class U2(SpeechModel):
     def score(
         self, encoded: Tensor, log_probs: Tensor, lengths: Tensor, tokens: Tensor, counts: Tensor
     ) -> Sequence[Tensor]:
-        predictions = self.decoder(tokens, *self.memory(encoded, log_probs, lengths))
-        return (-losses.attention_loss(predictions, tokens, counts),)
+        memory = self.memory(encoded, log_probs, lengths)
+        loss = losses.attention_loss(self.decoder(tokens, *memory), tokens, counts)
+        if self.reverse_decoder is not None:
+            tokens = reverse_within(tokens, counts)
+            reverse = losses.attention_loss(self.reverse_decoder(tokens, *memory), tokens, counts)
+            loss = loss + self._reverse_score_weight * (reverse - loss)
+        return (-loss,)
 
     def decoder_start(
         self, encoded: Tensor, log_probs: Tensor, lengths: Tensor

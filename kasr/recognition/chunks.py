@@ -10,7 +10,7 @@ from kasr.recognition.frames import Frames
 from kasr.recognition.network import Runtime, Shapes
 
 _LONGEST_CHUNK_MS = 30_000
-# Positions are relative, so an offset only has to show that the cache is full.
+# Keeps the offset within int32. An encoder's own positions stop advancing long before.
 _GREATEST_OFFSET = 1 << 16
 
 

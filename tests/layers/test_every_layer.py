@@ -15,7 +15,9 @@ AUDIO = (0.1 * noise(2, 1400), ints([1400, 0]))
 BLOCK = {"heads": 2, "kernel_size": 2, "hidden_width": 8, "macaron": False, "activation": "gelu"}
 ENCODER = {
     "depth": 1,
-    "block": BLOCK,
+    "block": BLOCK | {"relative_positions": "unshifted", "pad_input": True},
+    "scale_input": True,
+    "final_norm": True,
     "chunk_mask": {"left_context": 3, "lookahead": 1, "dynamic_sizes": (2, 3)},
     "positions": {"kernel_size": 4, "groups": 2, "lookahead": 1},
 }
@@ -38,7 +40,7 @@ CASES = {
     "Linear": ({"units": 8, "use_bias": False}, (FRAMES,), {}),
     "MultiHeadAttention": ({"heads": 2, "relative_positions": True}, (FRAMES,), {}),
     "SpecAugment": ({"time_share": 1e3, "time_span": 2}, (FRAMES,), {"training": True}),
-    "Subsampling": ({"width": 8, "channels": 2}, (noise(2, 9, 12), LENGTHS), {}),
+    "Subsampling": ({"width": 8, "channels": 2, "factor": 6}, (noise(2, 11, 12), LENGTHS), {}),
     "TransformerDecoder": (DECODER, (ints([[[1, 2]], [[3, 4]]]), FRAMES, ints([9, 1])), {}),
     "WaveformFrontEnd": (WAVEFORM, AUDIO, {"chunk_size": 2}),
 }
