@@ -62,6 +62,14 @@ def download_file(repo: str, filename: str, revision: str, sha256: str) -> Path:
     return Path(path)
 
 
+def download_clip(repo: str, filename: str, revision: str) -> Path:
+    """A recording to try a model on, which needs no hash."""
+    from huggingface_hub import hf_hub_download
+
+    with _explained(f"Cannot download {filename} from {SCHEME}{repo}@{revision}"):
+        return Path(hf_hub_download(repo, filename, revision=revision))
+
+
 def publish_folder(
     folder: str | os.PathLike[str], repo_id: str, *, private: bool = True, token: str | None = None
 ) -> str:

@@ -8,6 +8,7 @@ from kasr.text.spelling import ByteTokenizer, GraphemeTokenizer, WordTokenizer
 from kasr.text.subwords import SubwordTokenizer
 from kasr.text.tokenizer import BLANK, Tokenizer
 from kasr.text.training import train_tokenizer
+from kasr.text.units import UnitTokenizer
 from kasr.text.words import join_words, split_words
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "PhonemeTokenizer",
     "SubwordTokenizer",
     "Tokenizer",
+    "UnitTokenizer",
     "WordTokenizer",
     "error_rates",
     "get_normalizer",

@@ -4,8 +4,16 @@ from kasr.text.phonemes import PhonemeTokenizer
 from kasr.text.spelling import ByteTokenizer, GraphemeTokenizer, WordTokenizer
 from kasr.text.subwords import SubwordTokenizer
 from kasr.text.tokenizer import Tokenizer
+from kasr.text.units import UnitTokenizer
 
 KINDS: dict[str, type[Tokenizer]] = {
     cls.kind: cls
-    for cls in (GraphemeTokenizer, WordTokenizer, SubwordTokenizer, ByteTokenizer, PhonemeTokenizer)
+    for cls in (
+        GraphemeTokenizer,
+        WordTokenizer,
+        SubwordTokenizer,
+        ByteTokenizer,
+        PhonemeTokenizer,
+        UnitTokenizer,
+    )
 }
