@@ -31,6 +31,8 @@ def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
         ),
         click.option("--mode", type=click.Choice(MODES), help="[default: the preset's]"),
         click.option("--beam-size", type=int, help="[default: the preset's]"),
+        click.option("--language", help="For Whisper, a code such as fr. [default: detected]"),
+        click.option("--translate", is_flag=True, help="Have Whisper write English."),
         click.option("--lm", help="An ARPA or .npz language model. [default: the preset's]"),
         click.option("--lm-weight", type=float, help="0 leaves it out. [default: the preset's]"),
         click.option(

@@ -48,6 +48,7 @@ _POSITIVE, _COUNT = click.FloatRange(0, min_open=True), click.IntRange(1)
 )
 @click.option("--lexicon", type=_SOURCE, help="Pronunciations, for --tokenizer phoneme.")
 @click.option("--blocks", type=_COUNT, help="Encoder blocks to keep under a new vocabulary.")
+@click.option("--language", help="Whisper's code for it, such as fr. [default: detected]")
 @click.option("--chunk-ms", type=_COUNT, help="Train for this one chunk size, not for all.")
 @click.option("--mixed-precision", is_flag=True, help="Compute in bfloat16.")
 @click.option("--batch-seconds", type=_POSITIVE, default=12.0, help="Audio in a batch.")
@@ -93,6 +94,7 @@ def _train(
     normalizer: str | None,
     lexicon: Path | None,
     blocks: int | None,
+    language: str | None,
     chunk_ms: int | None,
     mixed_precision: bool,
     batch_seconds: float,
@@ -129,6 +131,9 @@ def _train(
         model = model.with_tokenizer(vocabulary, blocks)
     if lora_rank:
         model.enable_lora(lora_rank)
+    if language:
+        model.decoding["language"], model.about["language"] = language, [language]
+    model.transcribe([], chunk_ms=chunk_ms)  # Refuses a language or chunks that it cannot have.
     if chunk_ms:
         frame_ms = 1000 * model.geometry.hop / model.sample_rate
         if chunk_ms % frame_ms:
@@ -165,6 +170,7 @@ def _train(
             "list of manifests": [str(path.resolve()) for path in manifests],
             "--learning-rate": peak,
             "--lora-rank": lora_rank,
+            "--language": language,
             "--chunk-ms": chunk_ms,
             "--accumulate": accumulate,
             "--average": average,

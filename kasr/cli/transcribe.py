@@ -89,6 +89,7 @@ def _render(transcript: Transcript, path: str, kind: str, error: Exception | Non
     if kind == "json":
         words = list(map(dataclasses.asdict, transcript.words))
         record = {"file": path, "text": transcript.text, "words": words}
+        record |= {"language": transcript.language} if transcript.language else {}
         return (
             json.dumps(record | ({"error": str(error)} if error else {}), ensure_ascii=False) + "\n"
         )

@@ -12,11 +12,12 @@ import sys
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from kasr import backend, files
 from kasr.errors import KasrError
 from kasr.hub.preset import Preset
-from kasr.recognition.network import Geometry
+from kasr.recognition.kinds import geometry_of
 
 BUNDLED = Path(__file__).with_name("bundled")
 
@@ -48,7 +49,7 @@ def _can_trace() -> bool:
 @dataclass(frozen=True)
 class Graphs:
     path: Path
-    geometry: Geometry
+    geometry: Any
     shapes: dict[str, tuple[int, ...]]
     """Those of the weights."""
 
@@ -59,7 +60,7 @@ class Graphs:
             path = files.cached(path.name, lambda target: trace(preset, target))
         with zipfile.ZipFile(path) as archive:
             index = json.loads(archive.read("index.json"))
-        return cls(path, Geometry(**index["geometry"]), index["shapes"])
+        return cls(path, geometry_of(index["geometry"]), index["shapes"])
 
     def read(self, method: str) -> bytes:
         with zipfile.ZipFile(self.path) as archive:

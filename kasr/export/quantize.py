@@ -20,10 +20,17 @@ def write_model(graph: bytes, weights: Weights, target: Path) -> None:
     model = onnx.load_from_string(graph)
     nodes = model.graph.node
     constants: Weights = {}
+    # A tied output layer multiplies by the embeddings, transposed.
+    flipped = [n for n in nodes if n.op_type == "Transpose" and n.input[0] in weights]
+    kernels = weights | {node.output[0]: weights[node.input[0]].T for node in flipped}
     for node in nodes:
-        kernel = weights.get(node.input[1]) if node.op_type == "MatMul" else None
+        kernel = kernels.get(node.input[1]) if node.op_type == "MatMul" else None
         if kernel is not None and kernel.ndim == 2 and kernel.size >= _SMALLEST_QUANTIZED:
             constants |= _quantize(node, kernel)
+    read = {name for node in nodes for name in node.input}
+    for node in flipped:
+        if node.output[0] not in read:
+            nodes.remove(node)
     constants |= {name: weights[name] for node in nodes for name in node.input if name in weights}
 
     arguments = [value for value in model.graph.input if value.name not in weights]

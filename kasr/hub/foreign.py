@@ -12,7 +12,7 @@ from kasr.hub.weights import Weights
 from kasr.text import Tokenizer
 
 # Modules of this package. The table is fixed, so a preset cannot choose what is imported.
-CONVERTERS: tuple[str, ...] = ("wenet",)
+CONVERTERS: tuple[str, ...] = ("wenet", "whisper")
 
 
 class Converter(Protocol):

@@ -8,7 +8,9 @@ from kasr.layers.convolution import CausalConvolution, ConvolutionalPositions
 from kasr.layers.ctc import CTCCompressor, CTCHead
 from kasr.layers.decoder import TransformerDecoder
 from kasr.layers.filterbank import Filterbank, FilterbankFrontEnd, Subsampling
+from kasr.layers.log_mel import LogMelFrontEnd
 from kasr.layers.spec_augment import SpecAugment
+from kasr.layers.transformer import TransformerEncoder
 from kasr.layers.waveform import WaveformFrontEnd
 
 __all__ = [
@@ -25,11 +27,13 @@ __all__ = [
     "FilterbankFrontEnd",
     "LayerNorm",
     "Linear",
+    "LogMelFrontEnd",
     "MultiHeadAttention",
     "SpecAugment",
     "Subsampling",
     "Timeline",
     "TransformerDecoder",
+    "TransformerEncoder",
     "WaveformFrontEnd",
     "attention_bias",
 ]

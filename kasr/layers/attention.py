@@ -22,8 +22,8 @@ from kasr.layers.basic import (
 from kasr.layers.chunk_mask import Timeline
 
 _HIDDEN = -30_000.0  # Finite in float16, so a row that sees nothing is not NaN.
-_recorded: ContextVar[tuple[keras.Layer, list[Tensor]] | None] = ContextVar(
-    "recorded", default=None
+_recorded: ContextVar[tuple[tuple[keras.Layer, list[Tensor]], ...]] = ContextVar(
+    "recorded", default=()
 )
 
 RelativePositions = bool | Literal["unshifted"]
@@ -117,16 +117,17 @@ class MultiHeadAttention(keras.Layer):
         if bias is not None:
             scores = scores + ops.cast(bias, scores.dtype)
         weights = ops.softmax(scores)
-        if (recorded := _recorded.get()) is not None and recorded[0] is self:
-            recorded[1].append(weights)
+        for layer, maps in _recorded.get():
+            if layer is self:
+                maps.append(weights)
         mixed = ops.swapaxes(ops.matmul(weights, values), 1, 2)
         return self.merge(ops.reshape(mixed, (*ops.shape(x)[:2], self.width)))
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Tensor]]:
-        """Collects the `(batch, heads, queries, keys)` weights of each eager call inside it."""
+        """Collects the `(batch, heads, queries, keys)` weights of each call inside it."""
         maps: list[Tensor] = []
-        token = _recorded.set((self, maps))
+        token = _recorded.set((*_recorded.get(), (self, maps)))
         try:
             yield maps
         finally:

@@ -1,5 +1,6 @@
 """The attention decoder."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,12 +30,14 @@ Pair = tuple[Tensor, Tensor]
 class DecoderBlock(keras.Layer):
     """Pre-norm self-attention, attention to the memory, and a feed-forward."""
 
-    def __init__(self, heads: int, hidden_width: int, dropout: float, **kwargs: Any) -> None:
+    def __init__(
+        self, heads: int, hidden_width: int, activation: str, dropout: float, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.attention = MultiHeadAttention(heads, **part_of(self, "attention"))
         self.memory_attention = MultiHeadAttention(heads, **part_of(self, "memory_attention"))
         self.feed_forward = FeedForward(
-            hidden_width, "relu", dropout, **part_of(self, "feed_forward")
+            hidden_width, activation, dropout, **part_of(self, "feed_forward")
         )
         self.norms = [LayerNorm(**part_of(self, f"norm_{i}")) for i in range(3)]
         self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
@@ -45,7 +48,12 @@ class DecoderBlock(keras.Layer):
         )
 
     def call(
-        self, x: Tensor, bias: Tensor, memory: Pair, memory_bias: Tensor, cache: Pair | None = None
+        self,
+        x: Tensor,
+        bias: Tensor,
+        memory: Pair,
+        memory_bias: Tensor | None,
+        cache: Pair | None = None,
     ) -> tuple[Tensor, Pair]:
         update, seen = self.attention(self.norms[0](x), bias=bias, cache=cache)
         x = x + self.dropout(update)
@@ -68,6 +76,9 @@ class TransformerDecoder(keras.Layer):
             sinusoids. It needs a memory with about one slot a token, as `CTCCompressor` makes.
         memory_positions: Add sinusoids to the memory too, for encoders whose output has no
             positions of its own.
+        learned_positions: Learn this many positions instead, and add them to unscaled embeddings.
+        tied_embeddings: Score each token by its embedding, with no output layer.
+        start_token: What stands before the first token, if not token 0.
 
     Call arguments:
         tokens: `(batch, hypotheses, length)`, without the start token.
@@ -89,28 +100,50 @@ class TransformerDecoder(keras.Layer):
         distance_bias: bool = False,
         dropout: float = 0.1,
         memory_positions: bool = True,
+        activation: str = "relu",
+        learned_positions: int | None = None,
+        tied_embeddings: bool = False,
+        start_token: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.width, self.heads, self.context = width, heads, context
         self.distance_bias, self.memory_positions = distance_bias, memory_positions
+        self.learned_positions, self.start_token = learned_positions, start_token
         spread = keras.initializers.RandomNormal(stddev=width**-0.5)
         self.embedding = keras.layers.Embedding(
             vocabulary_size, width, spread, **part_of(self, "embedding")
         )
         self.blocks = [
-            DecoderBlock(heads, hidden_width or 4 * width, dropout, **part_of(self, f"block_{i}"))
+            DecoderBlock(
+                heads, hidden_width or 4 * width, activation, dropout, **part_of(self, f"block_{i}")
+            )
             for i in range(depth)
         ]
         self.norm = LayerNorm(**part_of(self, "norm"))
-        self.logits = Linear(vocabulary_size, **part_of(self, "logits"))
+        self.logits = (
+            None if tied_embeddings else Linear(vocabulary_size, **part_of(self, "logits"))
+        )
 
     def build(self, tokens_shape: Shape | None = None) -> None:
         build_all((None, None, self.width), self.embedding, *self.blocks, self.norm, self.logits)
+        if self.learned_positions:
+            shape = (self.learned_positions, self.width)
+            self.positions = self.add_weight(shape, "random_normal", name="positions")
 
     def call(self, tokens: Tensor, memory: Tensor, memory_lengths: Tensor) -> Tensor:
         started = ops.pad(tokens, [[0, 0], [0, 0], [1, 0]])
         return self._run(started, 0, self.project(memory), memory_lengths, None)[0]
+
+    def attend(self, tokens: Tensor, memory: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """For one `(batch, length)` text and a projected memory without padding: log-probabilities,
+        and each block's attention to the memory, `(batch, heads, length + 1, slots)`."""
+        with contextlib.ExitStack() as stack:
+            maps = [stack.enter_context(b.memory_attention.recording()) for b in self.blocks]
+            log_probs, _ = self._run(
+                ops.pad(tokens, [[0, 0], [1, 0]])[:, None], 0, memory, None, None
+            )
+        return log_probs[:, 0], [own[-1] for own in maps]
 
     def project(self, memory: Tensor) -> list[Tensor]:
         """Each block's keys and values of the memory, computed once for a whole search."""
@@ -128,7 +161,7 @@ class TransformerDecoder(keras.Layer):
         tokens: Tensor,
         index: Tensor,
         memory: Sequence[Tensor],
-        memory_lengths: Tensor,
+        memory_lengths: Tensor | None,
         cache: Sequence[Tensor],
     ) -> tuple[Tensor, list[Tensor]]:
         """Predict token number `index` from the last `tokens`, `(batch, hypotheses)`.
@@ -144,7 +177,7 @@ class TransformerDecoder(keras.Layer):
         tokens: Tensor,
         offset: Tensor,
         memory: Sequence[Tensor],
-        memory_lengths: Tensor,
+        memory_lengths: Tensor | None,
         cache: Sequence[Tensor] | None,
     ) -> tuple[Tensor, list[Tensor]]:
         batch, hypotheses, length = ops.shape(tokens)
@@ -155,15 +188,21 @@ class TransformerDecoder(keras.Layer):
         if self.context is not None:
             visible = visible & (distances <= self.context)
         bias = attention_bias(visible[None])
-        memory_bias = attention_bias(length_mask(memory_lengths, slots)[:, None])
+        memory_bias = None
+        if memory_lengths is not None:
+            memory_bias = attention_bias(length_mask(memory_lengths, slots)[:, None])
 
-        x = self.embedding(ops.reshape(tokens, (-1, length))) * self.width**0.5
-        if self.distance_bias:
-            bias = bias - self._penalty(distances)
+        if self.start_token:
+            tokens = ops.where(positions == 0, self.start_token, tokens)
+        x = self.embedding(ops.reshape(tokens, (-1, length)))
+        if self.learned_positions:
+            x = x + ops.cast(ops.take(self.positions, positions, axis=0), x.dtype)
+        elif self.distance_bias:
+            x, bias = x * self.width**0.5, bias - self._penalty(distances)
             to_slots = ops.tile(positions, [hypotheses])[:, None] - indices(slots)
-            memory_bias = memory_bias - self._penalty(to_slots)
+            memory_bias = (0.0 if memory_bias is None else memory_bias) - self._penalty(to_slots)
         else:
-            x = x + ops.cast(sinusoids(positions, self.width), x.dtype)
+            x = x * self.width**0.5 + ops.cast(sinusoids(positions, self.width), x.dtype)
 
         seen: list[Tensor] = []
         for i, block in enumerate(self.blocks):
@@ -171,8 +210,14 @@ class TransformerDecoder(keras.Layer):
             past = None if cache is None else tuple(cache[own])
             x, pair = block(x, bias, tuple(memory[own]), memory_bias, cache=past)
             seen += pair
-        log_probs = ops.log_softmax(ops.cast(self.logits(self.norm(x)), "float32"))
-        return ops.reshape(log_probs, (batch, hypotheses, length, self.logits.units)), seen
+        log_probs = ops.log_softmax(ops.cast(self._logits(self.norm(x)), "float32"))
+        return ops.reshape(log_probs, (batch, hypotheses, length, self.embedding.input_dim)), seen
+
+    def _logits(self, x: Tensor) -> Tensor:
+        if self.logits is not None:
+            return self.logits(x)
+        embeddings = ops.cast(self.embedding.embeddings, x.dtype)
+        return ops.matmul(ops.reshape(x, (-1, self.width)), ops.transpose(embeddings))
 
     def _penalty(self, distances: Tensor) -> Tensor:
         slopes = np.geomspace(1.0, 1 / 16, self.heads, dtype=np.float32)[:, None, None]

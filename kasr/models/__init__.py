@@ -7,10 +7,11 @@ from kasr.layers.basic import without_random_kernels
 from kasr.models import variables
 from kasr.models.base import SpeechModel
 from kasr.models.u2 import U2
+from kasr.models.whisper import Whisper
 
-__all__ = ["FAMILIES", "U2", "SpeechModel", "load", "skeleton"]
+__all__ = ["FAMILIES", "U2", "SpeechModel", "Whisper", "load", "skeleton"]
 
-FAMILIES: dict[str, type[SpeechModel]] = {family.family: family for family in (U2,)}
+FAMILIES: dict[str, type[SpeechModel]] = {family.family: family for family in (U2, Whisper)}
 
 
 def skeleton(preset: Preset) -> SpeechModel:

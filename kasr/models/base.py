@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -19,12 +20,13 @@ from kasr.hub.preset import write_delta, write_preset
 from kasr.layers.basic import Linear
 from kasr.models import variables
 from kasr.recognition.keras_runtime import KerasRuntime
-from kasr.recognition.network import Geometry
+from kasr.recognition.kinds import recognizer_of
 from kasr.recognition.recognizer import Recognizer
 from kasr.recognition.stream import Stream
 from kasr.recognition.transcript import Word
 from kasr.text import Tokenizer
 from kasr.text.ngrams import NGramModel
+from kasr.text.words import split_words
 from kasr.training.corpus import Corpus
 from kasr.training.dataset import SpeechDataset
 from kasr.training.devices import sum_over_replicas
@@ -32,6 +34,8 @@ from kasr.training.devices import sum_over_replicas
 # What stays true of a model that is trained further, and of one that writes other tokens.
 _LASTING_ABOUT = ("language", "license", "base_model", "data")
 _LASTING_DECODING = ("mode", "beam_size", "ctc_weight", "pause_ms")
+# Of a dataset's words. Jargon stays far below this share, and another language far above.
+_MOST_UNKNOWN = 0.25
 
 
 class SpeechModel(keras.Model):
@@ -70,7 +74,7 @@ class SpeechModel(keras.Model):
         self._recognizer: Recognizer | None = None
 
     @property
-    def geometry(self) -> Geometry:
+    def geometry(self) -> Any:
         raise NotImplementedError
 
     def row_losses(
@@ -83,13 +87,17 @@ class SpeechModel(keras.Model):
         """The layers that have a row or a column for each token."""
         raise NotImplementedError
 
+    def pretrained_layers(self) -> list[keras.Layer]:
+        """What `enable_lora` freezes. All but the first, the front end, get updates."""
+        return [self.frontend, self.encoder]
+
     # Recognising
 
     @property
     def recognizer(self) -> Recognizer:
         """Decodes with this model's current weights, and keeps what it has compiled."""
         if self._recognizer is None:
-            self._recognizer = Recognizer(KerasRuntime(self), self.tokenizer)
+            self._recognizer = recognizer_of(KerasRuntime(self), self.tokenizer)
         self._recognizer.decoding, self._recognizer.lm = self.decoding, self.lm
         return self._recognizer
 
@@ -146,7 +154,7 @@ class SpeechModel(keras.Model):
         return max((layer.lora_rank or 0 for layer in variables.layers_of(self, Linear)), default=0)
 
     def enable_lora(self, rank: int = 16) -> None:
-        """Freeze the front end and the encoder, and train low-rank updates to its large matrices.
+        """Freeze `pretrained_layers`, and train low-rank updates to their large matrices.
 
         The heads stay as they are. Call it before `compile`. A preset has the updates merged in.
         """
@@ -154,9 +162,10 @@ class SpeechModel(keras.Model):
             raise InputError("LoRA is already enabled on this model.")
         if not isinstance(rank, int) or rank < 1:
             raise InputError(f"The rank must be a whole number above 0, not {rank!r}.")
-        body = map(variables.name_of, self.frontend.weights + self.encoder.weights)
+        frontend, *stacks = self.pretrained_layers()
+        body = (variables.name_of(v) for layer in (frontend, *stacks) for v in layer.weights)
         frozen = variables.frozen(self).union(body)
-        for layer in variables.layers_of(self.encoder, Linear):
+        for layer in (layer for stack in stacks for layer in variables.layers_of(stack, Linear)):
             if min(layer.kernel.shape) >= self.encoder.width:
                 variables.add_lora(layer, rank)
         variables.freeze_only(self, frozen)
@@ -187,6 +196,21 @@ class SpeechModel(keras.Model):
         new = {variables.name_of(v) for layer in model.vocabulary_layers() for v in layer.weights}
         variables.freeze_only(model, variables.frozen(self) - new)
         return model
+
+    def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """As in Keras. A language model that does not know the dataset's language is dropped."""
+        if self.lm and isinstance(x, SpeechDataset):
+            known = set(map(str.lower, self.lm.words))
+            said = [
+                w for row in x.utterances for w in split_words(self.tokenizer.normalize(row.text))
+            ]
+            if sum(word.lower() not in known for word in said) > _MOST_UNKNOWN * len(said):
+                warnings.warn(
+                    "Dropped the language model: it lacks too many of the transcripts' words.",
+                    stacklevel=2,
+                )
+                self.lm = None
+        return super().fit(x, *args, **kwargs)
 
     def make_train_function(self, *args: Any, **kwargs: Any) -> Any:
         # Both `fit` and `train_on_batch` come through here.

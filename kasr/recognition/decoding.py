@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kasr.errors import InputError
 from kasr.recognition import modes
 from kasr.recognition.frames import Frames
 from kasr.recognition.modes import Hypothesis
@@ -31,6 +32,8 @@ class Decoding:
     ) -> None:
         self.runtime, self.tokenizer, self.options = runtime, tokenizer, options
         self.geometry = runtime.geometry
+        if options.language or options.translate:
+            raise InputError("This model knows one language. To choose or translate, use Whisper.")
         self.guides: tuple[Guide, ...] = ()
         if options.hotwords:
             self.guides += (Hotwords.of(options.hotwords, tokenizer, options.hotword_weight),)

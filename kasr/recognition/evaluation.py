@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from kasr.errors import InputError
-from kasr.media import read_blocks
 from kasr.recognition.recognizer import Recognizer, audio_bar
 from kasr.text import ErrorCounts, error_rates
 from kasr.training.utterance import Utterance
@@ -44,28 +43,21 @@ def evaluate(
     progress: bool | None = False,
     **options: Any,
 ) -> Evaluation:
-    """Both sides are normalised as the model writes. What it cannot write counts against it."""
+    """Both sides go through `Tokenizer.for_scoring`. What cannot be written is an error."""
     if not utterances:
         raise InputError("There are no recordings to evaluate.")
-    recordings = (
-        read_blocks(
-            row.audio,
-            recognizer.sample_rate,
-            sample_rate=row.sample_rate,
-            channel=row.channel,
-            start=row.start,
-            end=row.end,
-        )
-        for row in utterances
-    )
+    recordings = (row.blocks(recognizer.sample_rate) for row in utterances)
     began, preparing = time.perf_counter(), recognizer.runtime.preparing_seconds
     with audio_bar(progress) as bar:
         results = list(recognizer.transcribe_each(recordings, chunk_ms, bar, **options))
     preparing = recognizer.runtime.preparing_seconds - preparing
     seconds = time.perf_counter() - began - preparing
 
-    normalize, hypotheses = recognizer.tokenizer.normalize, [result.text for result, _ in results]
-    rates = error_rates((normalize(row.text) for row in utterances), map(normalize, hypotheses))
+    plain, hypotheses = recognizer.tokenizer.for_scoring, [result.text for result, _ in results]
+    chosen = options.get("language") or recognizer.decoding.get("language")
+    languages = [chosen or result.language for result, _ in results]
+    references = map(plain, (row.text for row in utterances), languages)
+    rates = error_rates(references, map(plain, hypotheses, languages))
     problems = [
         f"{row.origin}: {error}"
         for row, (_, error) in zip(utterances, results, strict=True)

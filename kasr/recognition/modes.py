@@ -15,7 +15,7 @@ from kasr.search.guides import Guide
 from kasr.search.labels import label_beam
 from kasr.search.scorers import CTCPrefixScorer, DecoderScorer, GuideScorer, Scorer
 
-_END_MARGIN = 3.0
+END_MARGIN = 3.0
 _MOST_RESCORED = 10  # A wide beam is for the guides to steer; its tail never wins.
 
 
@@ -54,7 +54,7 @@ def search(
             tuple(map(tuple, runtime.geometry.decoder_cache)),
         )
         found = runtime.search(_label_search, settings, encoding, posteriors, guides)
-    return [_ranked(found.tokens[row], found.scores[row]) for row in range(len(segments))]
+    return [ranked(found.tokens[row], found.scores[row]) for row in range(len(segments))]
 
 
 def pad_posteriors(
@@ -110,7 +110,8 @@ def _label_search(
     decoder = DecoderScorer(
         xp,
         lambda last, index, *cache: network.decoder_step(last, index, lengths, *memory, *cache),
-        [[size or longest for size in shape] for shape in settings.cache_shapes],
+        settings.cache_shapes,
+        longest,
     )
     scorers: list[tuple[float, Scorer]] = []
     if settings.ctc_weight < 1:
@@ -119,7 +120,7 @@ def _label_search(
         scorers.append((settings.ctc_weight, CTCPrefixScorer(xp, *posteriors)))
     scorers += [(1.0, GuideScorer(xp, guide, posteriors[0].shape[2])) for guide in guides]
     beams, bonus = settings.beam_size, settings.length_bonus
-    return label_beam(xp, scorers, limits, longest, beams, bonus, _END_MARGIN)
+    return label_beam(xp, scorers, limits, longest, beams, bonus, END_MARGIN)
 
 
 def _pad_encoding(
@@ -131,6 +132,6 @@ def _pad_encoding(
     return encoded, *stack([frames.log_probs for frames in segments], rows, length)
 
 
-def _ranked(tokens: np.ndarray, scores: np.ndarray) -> list[Hypothesis]:
+def ranked(tokens: np.ndarray, scores: np.ndarray) -> list[Hypothesis]:
     order = [beam for beam in np.argsort(-scores, kind="stable") if is_alive(scores[beam])]
     return [Hypothesis(tokens[i][tokens[i] > 0].tolist(), float(scores[i])) for i in order]

@@ -30,6 +30,8 @@ class Options:
         lm_weight: The weight of its log-probability in every mode but "greedy"; 0 leaves it out.
         lm_bonus: Added to that log-probability for each character, so that it does not favour
             short texts. About what a character costs on average is best.
+        language: For Whisper, a code such as "fr". By default it is detected.
+        translate: Whether Whisper writes English, whatever is spoken.
         pause_ms: So long without speech ends a segment.
         calibration: The slope and offset that turn the log-odds of a word's CTC path into those of
             its being right.
@@ -47,6 +49,8 @@ class Options:
     lm: "NGramModel | str | os.PathLike[str] | None" = None
     lm_weight: float = 0.5
     lm_bonus: float = 1.3
+    language: str | None = None
+    translate: bool = False
     pause_ms: int = 800
     calibration: tuple[float, float] = (1.0, 0.0)
     least_confidence: float = 0.0

@@ -1,6 +1,6 @@
 """Transcribing, streaming and aligning, over any runtime."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Number
 from typing import Any
 
@@ -9,12 +9,13 @@ from tqdm import tqdm
 
 from kasr.errors import InputError
 from kasr.media import AudioSource, duration, read_blocks, source_name
+from kasr.recognition import flow, pipeline
 from kasr.recognition.decoding import Decoding
+from kasr.recognition.flow import Recording
 from kasr.recognition.network import Runtime
 from kasr.recognition.options import Options
-from kasr.recognition.pipeline import Recording, posteriors, transcribe_all
 from kasr.recognition.stream import Stream
-from kasr.recognition.transcript import Transcript, UnreadableAudio, Word
+from kasr.recognition.transcript import Segment, Transcript, UnreadableAudio, Word
 from kasr.search.alignment import best_path
 from kasr.text import Tokenizer
 from kasr.text.ngrams import NGramModel
@@ -84,8 +85,22 @@ class Recognizer:
         **options: Any,
     ) -> Iterator[tuple[Transcript, InputError | None]]:
         """Each transcript as soon as it is ready, with the error that cut it short, if any."""
-        on_audio = (lambda seconds: None) if bar is None else bar.update
-        return transcribe_all(self._decoding(options), recordings, chunk_ms, on_audio)
+
+        def on_samples(count: int) -> None:
+            if bar is not None:
+                bar.update(count / self.sample_rate)
+
+        segments = self._segments(recordings, chunk_ms, on_samples, options)
+        return flow.transcripts(segments, self.sample_rate)
+
+    def _segments(
+        self,
+        recordings: Iterable[Recording],
+        chunk_ms: float | None,
+        on_samples: Callable[[int], object],
+        options: Mapping[str, Any],
+    ) -> Iterator[Segment | flow.End | None]:
+        return pipeline.segments(self._decoding(options), recordings, chunk_ms, on_samples)
 
     def stream(
         self,
@@ -120,14 +135,17 @@ class Recognizer:
         if (seconds := duration(audio, sample_rate=sample_rate)) > _LONGEST_ALIGNMENT_SECONDS:
             raise InputError(f"{name}: {seconds:.0f} s is too long to align; the limit is 600 s")
         blocks = read_blocks(audio, self.sample_rate, sample_rate=sample_rate, channel=channel)
-        log_probs = posteriors(self.runtime, blocks)
+        log_probs = pipeline.posteriors(self.runtime, blocks)
         if (path := best_path(log_probs, tokens)) is None:
             raise InputError(f"{name}: the text is too long to be said in {seconds:.2f} s")
         return list(self._decoding({"lm_weight": 0}).words(tokens, path, log_probs, first_frame=0))
 
     def _decoding(self, options: Mapping[str, Any]) -> Decoding:
+        return Decoding(self.runtime, self.tokenizer, self._options(options), self.lm)
+
+    def _options(self, options: Mapping[str, Any]) -> Options:
         given = {name: value for name, value in options.items() if value is not None}
-        return Decoding(self.runtime, self.tokenizer, Options.of(self.decoding | given), self.lm)
+        return Options.of(self.decoding | given)
 
 
 def audio_bar(show: bool | None, total_seconds: float | None = None) -> tqdm:

@@ -1,6 +1,7 @@
 """What recognition returns. Times are seconds from the start of the recording."""
 
 import heapq
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -35,6 +36,8 @@ class Segment:
     """The n-best list, best first."""
     final: bool = True
     """False for the speech that a stream is still in the middle of: its text may yet change."""
+    language: str | None = None
+    """The code of the language spoken, from a model that knows several."""
 
     @property
     def start(self) -> float:
@@ -58,6 +61,12 @@ class Transcript:
     @property
     def words(self) -> list[Word]:
         return [word for segment in self.segments for word in segment.words]
+
+    @property
+    def language(self) -> str | None:
+        """That of most words."""
+        counts = Counter(segment.language for segment in self.segments for _ in segment.words)
+        return max(counts, key=counts.__getitem__, default=None)
 
     @property
     def alternatives(self) -> list[Alternative]:

@@ -24,6 +24,11 @@ cast, reshape, swapaxes, take = (
 
 
 def top_k(x: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    if x.shape[-1] > 1000:  # Setting the best apart first pays only on a large vocabulary.
+        best = np.sort(np.argpartition(-x, k - 1)[..., :k]).astype(np.int32)
+        values = np.take_along_axis(x, best, -1)
+        order = (-values).argsort(axis=-1, kind="stable")
+        return np.take_along_axis(values, order, -1), np.take_along_axis(best, order, -1)
     order = (-x).argsort(axis=-1, kind="stable")[..., :k].astype(np.int32)
     return np.sort(x)[..., : -k - 1 : -1], order
 

@@ -107,7 +107,7 @@ def _cached_tables(model: NGramModel, tokenizer: Tokenizer) -> dict[str, np.ndar
     digest = hashlib.sha256(json.dumps([_REVISION, tokenizer.get_config(), model.words]).encode())
     for level in model.levels:
         for array in level:
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
 
     def write(target: Path) -> None:
         save_file(_ngram_tables(model) | _spelling_tables(model, tokenizer), target)

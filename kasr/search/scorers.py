@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from kasr.backend import Tensor
+from kasr.search import host
 from kasr.search.beams import NEVER, Library, gather, gather_outcomes
 from kasr.search.ctc import blank_padding
 from kasr.search.guides import Guide
+
+_GROWTH = 8
 
 State = Any
 """Any nest of tensors, whose shapes stay the same from step to step."""
@@ -28,18 +31,33 @@ class Scorer(Protocol):
 
 @dataclass(frozen=True)
 class DecoderScorer:
-    """An attention decoder. `step(last, index, *cache)` gives log-probabilities and the cache."""
+    """An attention decoder. `step(last, index, *cache)` gives log-probabilities and the cache.
+
+    `None` in a cache's shape is an axis that holds all earlier tokens, the newest last. A compiled
+    search gives it `longest` places; on the host it grows, and a short text copies less.
+    """
 
     xp: Library
     step: Callable[..., Sequence[Tensor]]
-    cache_shapes: Sequence[Sequence[int]]
+    cache_shapes: Sequence[Sequence[int | None]]
+    longest: int
 
     def start(self, batch: int, beams: int) -> State:
-        return [self.xp.zeros((batch * beams, *shape), "float32") for shape in self.cache_shapes]
+        return self._empty(batch * beams, _GROWTH if self.xp is host else self.longest)
 
     def score(self, state: State, last: Tensor, index: Tensor) -> tuple[Tensor, State]:
+        if self.xp is host and index and index % _GROWTH == 0:
+            parts = zip(self._empty(last.size, _GROWTH), state, self.cache_shapes, strict=True)
+            state = [
+                host.concatenate([room, part], 1 + shape.index(None)) if None in shape else part
+                for room, part, shape in parts
+            ]
         log_probs, *cache = self.step(last, index, *state)
         return log_probs, cache
+
+    def _empty(self, rows: int, tokens: int) -> State:
+        shapes = ([size or tokens for size in shape] for shape in self.cache_shapes)
+        return [self.xp.zeros((rows, *shape), "float32") for shape in shapes]
 
     def select(self, scored: State, parents: Tensor, tokens: Tensor) -> State:
         xp, (batch, beams) = self.xp, parents.shape

@@ -1,5 +1,6 @@
 """The tokenizers that a config may name. The table is fixed, so a preset cannot run code."""
 
+from kasr.text.byte_pairs import BytePairTokenizer
 from kasr.text.phonemes import PhonemeTokenizer
 from kasr.text.spelling import ByteTokenizer, GraphemeTokenizer, WordTokenizer
 from kasr.text.subwords import SubwordTokenizer
@@ -13,6 +14,7 @@ KINDS: dict[str, type[Tokenizer]] = {
         WordTokenizer,
         SubwordTokenizer,
         ByteTokenizer,
+        BytePairTokenizer,
         PhonemeTokenizer,
         UnitTokenizer,
     )

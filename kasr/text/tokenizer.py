@@ -48,6 +48,10 @@ class Tokenizer(ABC):
         """Writes `text` the way this model does."""
         return self._normalize(text)
 
+    def for_scoring(self, text: str, language: str | None = None) -> str:
+        """Writes `text` the way that errors are counted on."""
+        return self.normalize(text)
+
     def missing(self, text: str) -> set[str]:
         """The characters or words of `text` that cannot be written, even after normalising."""
         return set(self._split(self.normalize(text))).difference(self._ids)

@@ -8,7 +8,8 @@ _UNSPACED = (
     r"\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
     r"\U00020000-\U0003ffff"
 )
-_INNER_SPACE = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
+_WIDE = rf"{_UNSPACED}\u3001-\u303f\uff01-\uff65"  # With their punctuation.
+_INNER_SPACE = re.compile(f"(?<=[{_WIDE}]) (?=[{_WIDE}])")
 WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 
 

@@ -19,7 +19,12 @@ class Bucket:
 
 
 def make_buckets(
-    lengths: np.ndarray, batch_samples: float, max_buckets: int, multiple: int, slowest: float = 1
+    lengths: np.ndarray,
+    batch_samples: float,
+    max_buckets: int,
+    multiple: int,
+    slowest: float = 1,
+    max_rows: float = np.inf,
 ) -> list[Bucket]:
     """The buckets, at most `max_buckets`, that pad an epoch least.
 
@@ -37,7 +42,9 @@ def make_buckets(
     # Room to slow the median clip fully; room for the longest would cost a tenth of every batch.
     medians = ordered[np.minimum((first + last) // 2, len(ordered) - 1)]
     widths = np.maximum(ordered[last - 1], np.ceil(medians / slowest))
-    full_sizes = np.maximum(np.round(batch_samples / widths / multiple), 1) * multiple
+    full_sizes = (
+        np.maximum(np.round(np.minimum(batch_samples / widths, max_rows) / multiple), 1) * multiple
+    )
     batches = np.ceil(counts / full_sizes)
     sizes = np.ceil(counts / batches / multiple) * multiple  # Evened out, to fill the last batch.
     # Every shape is compiled, so a further bucket has to save at least a batch of padding.

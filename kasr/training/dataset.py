@@ -30,6 +30,7 @@ class SpeechDataset(OrderedDataset):
         sample_rate: The rate of audio that is given as samples.
         batch_seconds: About how much audio a batch holds, padding included.
         max_seconds: Longer rows are bad rows.
+        max_rows: The most clips in a batch, however short they are.
         max_buckets: The most shapes to use. Fewer compile sooner; more pad less.
         batch_multiple: Divides every batch size. By default, the replicas of `keras.distribution`.
         shuffle: Whether to draw new batches each epoch. Otherwise they come shortest first.
@@ -53,6 +54,7 @@ class SpeechDataset(OrderedDataset):
         sample_rate: int | None = None,
         batch_seconds: float = 24.0,
         max_seconds: float = 30.0,
+        max_rows: int | None = None,
         max_buckets: int = 8,
         batch_multiple: int | None = None,
         shuffle: bool = True,
@@ -89,7 +91,12 @@ class SpeechDataset(OrderedDataset):
 
         lengths = np.array([example.length for example in self._examples])
         self._buckets = make_buckets(
-            lengths, batch_seconds * self._rate, max_buckets, batch_multiple, slowest
+            lengths,
+            batch_seconds * self._rate,
+            max_buckets,
+            batch_multiple,
+            slowest,
+            max_rows or np.inf,
         )
         self._token_widths = [
             max(1, *(len(self._examples[clip].tokens) for clip in bucket.members))

@@ -1,10 +1,12 @@
 """One row of a corpus."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from kasr.media import AudioSource, read_audio
+from kasr.media import AudioSource, read_audio, read_blocks
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,11 @@ class Utterance:
 
     def read(self, target_rate: int = 16000) -> np.ndarray:
         """Float32 mono samples."""
-        return read_audio(
-            self.audio,
-            target_rate,
-            sample_rate=self.sample_rate,
-            channel=self.channel,
-            start=self.start,
-            end=self.end,
-        )
+        return read_audio(self.audio, target_rate, **self._part())
+
+    def blocks(self, target_rate: int = 16000) -> Iterator[np.ndarray]:
+        """The same, a little at a time."""
+        return read_blocks(self.audio, target_rate, **self._part())
+
+    def _part(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("sample_rate", "channel", "start", "end")}

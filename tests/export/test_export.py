@@ -24,8 +24,8 @@ def saved(tmp_path_factory):
 @pytest.mark.parametrize("name", [preset["name"] for preset in kasr.list_presets()])
 def test_bundled_presets_need_no_tracing(name):
     preset = Preset.open(name)
-    if "checkpoint" in preset.config:
-        pytest.skip("its graphs depend on a vocabulary that is downloaded")
+    if preset.config.get("checkpoint", {}).get("converter") == "wenet":
+        pytest.skip("its graphs depend on a vocabulary that comes with all its weights")
     assert (graphs.BUNDLED / graphs.file_name(preset)).exists()
 
 

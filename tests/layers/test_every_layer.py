@@ -38,10 +38,12 @@ CASES = {
     "FilterbankFrontEnd": ({"width": 8, "bins": 12, "channels": 2}, AUDIO, {}),
     "LayerNorm": ({"epsilon": 0.5}, (FRAMES,), {}),
     "Linear": ({"units": 8, "use_bias": False}, (FRAMES,), {}),
+    "LogMelFrontEnd": ({"width": 8, "bins": 12, "frames": 5}, AUDIO, {}),
     "MultiHeadAttention": ({"heads": 2, "relative_positions": True}, (FRAMES,), {}),
     "SpecAugment": ({"time_share": 1e3, "time_span": 2}, (FRAMES,), {"training": True}),
     "Subsampling": ({"width": 8, "channels": 2, "factor": 6}, (noise(2, 11, 12), LENGTHS), {}),
     "TransformerDecoder": (DECODER, (ints([[[1, 2]], [[3, 4]]]), FRAMES, ints([9, 1])), {}),
+    "TransformerEncoder": ({"depth": 1, "heads": 2, "hidden_width": 8}, (FRAMES, LENGTHS), {}),
     "WaveformFrontEnd": (WAVEFORM, AUDIO, {"chunk_size": 2}),
 }
 PUBLIC = [

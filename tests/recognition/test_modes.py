@@ -32,7 +32,7 @@ def decoder_scores(model, frames, texts):
 
 @pytest.mark.parametrize(("mode", "weight"), [("attention", 0), ("rescore", 0.6), ("joint", 0.6)])
 def test_each_mode_ranks_every_text_as_brute_force_does(tiny, mode, weight, monkeypatch):
-    monkeypatch.setattr(modes, "_END_MARGIN", 1e9)
+    monkeypatch.setattr(modes, "END_MARGIN", 1e9)
     monkeypatch.setattr(modes, "_MOST_RESCORED", 40)
     frames = random_frames(0, 3)
     ctc = truth.ctc_texts(frames.log_probs)

@@ -18,7 +18,7 @@ def trigram_scorer(xp, table=TRIGRAMS):
         log_probs = xp.take(xp.convert_to_tensor(table), before * 3 + last, axis=0)
         return log_probs, xp.cast(xp.reshape(last, cache.shape), "float32")
 
-    return DecoderScorer(xp, step, [(1,)])
+    return DecoderScorer(xp, step, [(1,)], 99)
 
 
 def trigram_score(text):
