@@ -1,86 +1,82 @@
-"""The WER of every mode, and how well confidences and hotwords work, encoding each clip once.
+"""The WER of every mode at every chunk size, and how well confidences and hotwords work.
 
-python -m tools.accuracy MANIFEST... [--preset P] [--common-words TEXT_FILE]
+python -m tools.accuracy table MANIFEST... [--chunk-ms N]... [--every N]
+python -m tools.accuracy words MANIFEST...
 """
 
-import hashlib
-import re
 from collections import Counter
-from pathlib import Path
 
 import click
 import numpy as np
 
 import kasr
-from kasr.recognition.evaluation import evaluate
-from kasr.recognition.options import MODES
-from kasr.recognition.recognizer import Recognizer
+from kasr.cli.common import preset_option
 from kasr.text import error_rates
-from kasr.training.manifest import Utterance, read_manifest
-from tools.u2_conformer.tune import word_outcomes
+from tools.heard import Heard
+
+_COLUMNS = {
+    "greedy": {"mode": "greedy"},
+    "beam, no LM": {"mode": "beam", "lm_weight": 0},
+    "rescore, no LM": {"mode": "rescore", "lm_weight": 0},
+    **{mode: {"mode": mode} for mode in ("beam", "attention", "joint", "rescore")},
+}
+
+main = click.Group(help=__doc__)
 
 
-def remember_encodings(recognizer: Recognizer) -> None:
-    network, known = recognizer.runtime.network, {}
-    encode = network.encode
-
-    def remembering(samples: np.ndarray, lengths: np.ndarray) -> object:
-        if (key := hashlib.sha1(samples).digest()) not in known:
-            known[key] = encode(samples, lengths)
-        return known[key]
-
-    network.encode = remembering
-
-
-def report_confidence(recognizer: Recognizer, rows: list[Utterance]) -> None:
-    results = recognizer.transcribe([row.read() for row in rows], sample_rate=16000)
-    references = [recognizer.tokenizer.normalize(row.text) for row in rows]
-    sure, right = word_outcomes(references, [result.segments for result in results]).T
-    bins = np.minimum(sure * 10, 9).astype(int)
-    gap = np.abs(np.bincount(bins, sure) - np.bincount(bins, right)).sum() / len(sure)
-    print(f"  calibration error {gap:.1%}; below 0.5, {right[sure < 0.5].mean():.0%} are right")
-
-
-def report_hotwords(
-    recognizer: Recognizer, rows: list[Utterance], common: set[str], **options: object
-) -> None:
-    """The hotwords are all the words of the references that `common` lacks, in one list."""
-    references = [recognizer.tokenizer.normalize(row.text).split() for row in rows]
-    rare = {word for words in references for word in words} - common
-
-    wanted = [Counter(word for word in words if word in rare) for words in references]
-    for hotwords in (None, sorted(rare)):
-        texts = evaluate(recognizer, rows, hotwords=hotwords, **options).hypotheses
-        heard = [Counter(text.split()) for text in texts]
-        found = sum(map(Counter.total, map(Counter.__and__, wanted, heard)))
-        said = [" ".join(words) for words in references]
-        plain = [(said[i], texts[i]) for i, own in enumerate(wanted) if not own]
-        print(
-            f"  {len(hotwords or ())} hotwords: recall {found}/{sum(map(Counter.total, wanted))}, "
-            f"WER {error_rates(said, texts).words.rate:.2f}, "
-            f"in clips without any {error_rates(*zip(*plain, strict=True)).words.rate:.2f}",
-            flush=True,
-        )
-
-
-def words_in(path: Path) -> set[str]:
-    return set(re.findall("[a-z']+", path.read_text("utf-8").lower()))
-
-
-@click.command(help=__doc__)
+@main.command()
 @click.argument("manifests", nargs=-1, required=True)
-@click.option("--preset", default="u2_conformer")
-@click.option("--common-words", type=Path, help="Words that are not in this text are hotwords.")
-def main(manifests: tuple[str, ...], preset: str, common_words: Path | None) -> None:
+@preset_option
+@click.option(
+    "--chunk-ms", "sizes", multiple=True, default=[0, 1280, 640, 320, 160], help="0: none."
+)
+@click.option("--every", default=1, help="Take every so-manyth clip.")
+def table(manifests: tuple[str, ...], preset: str, sizes: tuple[int, ...], every: int) -> None:
+    """A cell has a figure for each manifest. The latency is a chunk and its look-ahead."""
+    geometry = kasr.from_preset(preset, "int8").runtime.geometry
+    print("| Chunks | Latency |", " | ".join(_COLUMNS), "|\n|---|--:|" + "--:|" * len(_COLUMNS))
+    for chunk_ms in sizes:
+        sets = [Heard.of(preset, manifest, chunk_ms or None, every) for manifest in manifests]
+        frames = round(chunk_ms / 1000 / geometry.frame_seconds)
+        samples = geometry.sample_count(frames + geometry.lookahead(frames))
+        latency = f"{1000 * samples / geometry.sample_rate:.0f} ms"
+        cells = [f"{chunk_ms} ms", latency] if chunk_ms else ["Full context", ""]
+        for options in _COLUMNS.values():
+            cells.append(" / ".join(f"{own.wer(own.texts(**options)):.2f}" for own in sets))
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+@main.command()
+@click.argument("manifests", nargs=-1, required=True)
+@preset_option
+def words(manifests: tuple[str, ...], preset: str) -> None:
+    """The hotwords are all the references' words that the language model lacks, in one list."""
     for manifest in manifests:
-        recognizer, rows = kasr.from_preset(preset, "int8"), read_manifest(manifest)
-        remember_encodings(recognizer)
-        print(manifest)
-        for mode in MODES:
-            print(f"  {mode}: WER {evaluate(recognizer, rows, mode=mode).wer:.2f}", flush=True)
-        report_confidence(recognizer, rows)
-        if common_words:
-            report_hotwords(recognizer, rows, words_in(common_words))
+        heard = Heard.of(preset, manifest)
+        sure, right = heard.word_outcomes().T
+        bins = np.minimum(sure * 10, 9).astype(int)
+        gap = np.abs(np.bincount(bins, sure) - np.bincount(bins, right)).sum() / len(sure)
+        print(f"{manifest}\n  calibration error {gap:.1%}")
+        report_hotwords(heard, hotwords=())
+        report_hotwords(heard)
+
+
+def report_hotwords(heard: Heard, **options: object) -> None:
+    references = [text.split() for text in heard.references]
+    rare = {word for said in references for word in said}.difference(heard.recognizer.lm.words)
+    options = {"hotwords": sorted(rare)} | options
+    texts = heard.texts(**options)
+    wanted = [Counter(word for word in said if word in rare) for said in references]
+    found = sum(
+        (own & Counter(text.split())).total() for own, text in zip(wanted, texts, strict=True)
+    )
+    plain = [(heard.references[i], texts[i]) for i, own in enumerate(wanted) if not own]
+    print(
+        f"  {len(options['hotwords'])} hotwords: recall {found}/{sum(map(Counter.total, wanted))}, "
+        f"WER {heard.wer(texts)}, "
+        f"in clips without any {error_rates(*zip(*plain, strict=True)).words.rate:.2f}",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

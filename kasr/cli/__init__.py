@@ -1,7 +1,6 @@
 """The `kasr` command. Results go to standard output, and everything else to standard error."""
 
 import importlib
-import os
 from typing import Any
 
 import click
@@ -34,4 +33,3 @@ class _Commands(click.Group):
 @click.version_option(package_name="kasr")
 def main() -> None:
     """Speech recognition: transcribe, listen, fine-tune and publish."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -25,6 +25,17 @@ def segments(
     chunk_ms: float | None,
     on_samples: Callable[[int], object],
 ) -> Iterator[Segment | End | None]:
+    frames = speech(decoding, recordings, chunk_ms, on_samples)
+    return in_batches(decoding.decode, frames, decoding.runtime.batch_size, 1)
+
+
+def speech(
+    decoding: Decoding,
+    recordings: Iterable[Recording],
+    chunk_ms: float | None,
+    on_samples: Callable[[int], object],
+) -> Iterator[Frames | End]:
+    """The frames of each segment."""
     runtime = decoding.runtime
 
     def chunks(blocks: Recording, chunk_ms: float) -> Iterator[Frames]:
@@ -38,7 +49,7 @@ def segments(
         frames = _encode(runtime, each_recording(cut, recordings, on_samples))
     else:
         frames = each_recording(partial(chunks, chunk_ms=chunk_ms), recordings, on_samples)
-    return in_batches(decoding.decode, _segment(decoding, frames), runtime.batch_size, 1)
+    return _segment(decoding, frames)
 
 
 def posteriors(runtime: Runtime, recording: Recording) -> np.ndarray:

@@ -27,7 +27,8 @@ def cut_windows(blocks: Iterable[np.ndarray], geometry: Geometry) -> Iterator[Wi
     for block in blocks:
         held.append(block)
         count += len(block)
-        while count > _WHOLE_SECONDS * rate:
+        # Once a recording is being cut, no long last window may raise the peak of memory.
+        while count > (_WINDOW_SECONDS + _OVERLAP_SECONDS if start else _WHOLE_SECONDS) * rate:
             samples = np.concatenate(held)
             yield Window(start, samples[: _WINDOW_SECONDS * rate])
             start, held = start + advance, [samples[advance * geometry.hop :]]

@@ -138,3 +138,8 @@ def test_older_tokenizer_files_and_half_precision_are_read(theirs, folder, tmp_p
     weights = new.weights()
     for name, value in old.weights().items():
         np.testing.assert_allclose(value, weights[name], rtol=1e-2)
+
+
+def test_the_real_model_transcribes_on_this_backend(speech):
+    result = kasr.from_preset("whisper_tiny").transcribe(speech["amiable"].path, beam_size=2)
+    assert result.text == "He might even have been made amiable himself."

@@ -15,6 +15,8 @@ from scipy.io import wavfile
 from kasr.errors import InputError
 from kasr.media import duration, read_audio, read_blocks
 
+pytestmark = pytest.mark.any_backend
+
 SPEECH = read_audio(Path(__file__).parents[2] / "examples/audio/amiable.flac")
 SECONDS = len(SPEECH) / 16000
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import warnings
 from types import SimpleNamespace
 
 import keras
@@ -10,7 +11,7 @@ import pytest
 
 from kasr.errors import InputError
 from kasr.models import U2, variables
-from kasr.text import error_rates, train_tokenizer
+from kasr.text import error_rates, train_ngrams, train_tokenizer
 from kasr.training import ValidationWER, warmup_cosine
 from tests.models import tiny
 
@@ -40,7 +41,10 @@ def run(tmp_path_factory):
         keras.callbacks.EarlyStopping("val_cer", mode="min", patience=3, start_from_epoch=18),
         keras.callbacks.CSVLogger(log),
     ]
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        warnings.filterwarnings(
+            "error", "(?s).*mask"
+        )  # Lengths are explicit; Keras's masks play no part.
         patch.setattr(U2, "call", counted)
         history = model.fit(data, validation_data=dev, epochs=40, callbacks=callbacks, verbose=0)
     return SimpleNamespace(model=model, data=data, logs=history.history, traces=traces, log=log)
@@ -173,3 +177,13 @@ def test_validation_refuses_bad_options_before_training():
 def test_manifests_are_read_without_keras():
     script = "import sys, kasr; kasr.training.read_manifest; print('keras' in sys.modules)"
     assert tiny.python("-c", script).stdout == "False\n"
+
+
+@pytest.mark.filterwarnings("ignore:Dropped the language model")
+@pytest.mark.parametrize(("text", "is_kept"), [("and he was had unless", True), ("het was", False)])
+def test_training_in_another_language_drops_the_language_model(text, is_kept, monkeypatch):
+    monkeypatch.setattr(keras.Model, "fit", lambda *arguments: None)
+    model = tiny.tiny()
+    model.lm = train_ngrams([text])
+    model.fit(tiny.dataset(model))
+    assert (model.lm is not None) == is_kept

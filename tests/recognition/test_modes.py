@@ -56,8 +56,9 @@ def batched(tiny):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_clip_decodes_the_same_alone_and_in_a_batch(tiny, batched, speech, mode):
-    clips = [speech["selfish"].samples[4000:end] for end in (9000, 24000, 4000, 4399, 15000)]
+    clips = [speech["selfish"].samples[4000:end] for end in (9000, 24000, 4000, 4001, 4399, 15000)]
     options = {"mode": mode, "beam_size": 3, "length_bonus": 1.0}
+    options["lm"] = train_ngrams(["ab ba", "a bab"]) if mode in ("attention", "rescore") else None
     together = batched.transcribe(clips, sample_rate=16000, **options)
     assert any(transcript.text for transcript in together)
     for clip, transcript in zip(clips, together, strict=True):

@@ -12,8 +12,11 @@ from kasr import InputError
 from kasr.recognition.options import MODES
 from kasr.recognition.transcript import UnreadableAudio
 from kasr.text import error_rates
+from tests.media.test_files import encode
 
 RATE = 16_000
+
+pytestmark = pytest.mark.any_backend
 
 
 def silence(seconds):
@@ -61,6 +64,34 @@ def test_the_encoding_does_not_change_the_words(int8, speech, rate, container, s
     assert result.duration == pytest.approx(len(clip.samples) / RATE, abs=0.1)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        ("wav", "pcm_f32le", 8000),
+        ("ipod", "aac", 44100),
+        ("ogg", "libopus", 48000),
+        ("webm", "libopus", 48000),
+        ("mp4", "aac", 48000, True),
+    ],
+    ids=str,
+)
+def test_nor_does_a_container_change_words_or_times(int8, speech, form, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # No ffmpeg program is needed.
+    (path := tmp_path / "clip").write_bytes(encode(*form))
+    original, *results = int8.transcribe([speech["amiable"].path, path, path.read_bytes()])
+    for result in results:
+        assert result.text == speech["amiable"].text
+        starts = [[word.start for word in r.words] for r in (result, original)]
+        np.testing.assert_allclose(*starts, atol=0.081)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_digital_silence_is_empty_in_every_mode(int8, mode):
+    for hotwords in [None] if mode == "greedy" else [None, ["a", "dashwood"]]:
+        result = int8.transcribe(silence(4), sample_rate=RATE, mode=mode, hotwords=hotwords)
+        assert result.alternatives == [("", 0.0)]
+
+
 @pytest.mark.parametrize("chunk_ms", [None, 640])
 def test_silence_noise_and_scraps_give_no_words(int8, chunk_ms):
     noise = np.random.default_rng(0).normal(0, 0.1, 3 * RATE)
@@ -83,10 +114,10 @@ def test_silence_in_front_moves_every_word_and_stretches_none(int8, speech):
 
 @pytest.mark.parametrize("chunk_ms", [None, 640])
 def test_a_long_recording_without_pauses_keeps_every_sentence(int8, speech, chunk_ms):
-    clips = [*speech.values()] * 2
+    clips = [*speech.values()] * 10
     samples = np.concatenate([clip.samples[3000:-3000] for clip in clips])
     result = int8.transcribe(samples, sample_rate=RATE, chunk_ms=chunk_ms)
-    assert result.duration > 40
+    assert result.duration > 210  # Past the 5,000 positions that some encoders end at.
     assert error_rates(" ".join(clip.text for clip in clips), result.text).words.rate < 6
     assert result.words[-1].word == "himself"
     assert result.words[-1].end == pytest.approx(result.duration, abs=0.6)

@@ -20,6 +20,8 @@ from kasr.training.manifest import Utterance
 RATE = 16_000
 SENTENCE = "He might even have been made amiable himself."
 
+pytestmark = pytest.mark.any_backend
+
 
 @pytest.fixture(scope="module")
 def whisper():
@@ -38,11 +40,6 @@ def test_it_writes_case_and_punctuation_at_the_times_that_ctc_finds(whisper, int
     np.testing.assert_allclose(middles(result.words) - 3, expected, atol=0.2)
     np.testing.assert_allclose(middles(whisper.align(clip.path, SENTENCE)), expected, atol=0.2)
     assert result.srt().split()[4:] == SENTENCE.split()
-
-
-def test_the_keras_model_writes_the_same(speech):
-    model = kasr.from_preset("whisper_tiny")
-    assert model.transcribe(speech["amiable"].path, beam_size=2).text == SENTENCE
 
 
 def test_errors_are_counted_on_words_as_spoken(whisper, speech):

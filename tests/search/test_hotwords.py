@@ -1,6 +1,7 @@
 import pytest
 
 from kasr.errors import InputError
+from kasr.search.guides import text_score
 from kasr.search.hotwords import Hotwords
 from kasr.text import train_tokenizer
 
@@ -8,10 +9,7 @@ LETTERS = train_tokenizer("grapheme", ["abcdefghijklmnopqrstuvwxyz"])
 
 
 def bonus(phrases, text, tokenizer=LETTERS):
-    hotwords, state, total = Hotwords.of(phrases, tokenizer, 1.0), 0, 0.0
-    for token in [*tokenizer.encode(text), 0]:
-        state, total = hotwords.successors[state, token], total + hotwords.gains[state, token]
-    return total
+    return text_score(Hotwords.of(phrases, tokenizer, 1.0), tokenizer.encode(text))
 
 
 @pytest.mark.parametrize(

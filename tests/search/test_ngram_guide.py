@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from kasr.errors import InputError
 from kasr.search import ctc, host
+from kasr.search.guides import text_score
 from kasr.search.labels import label_beam
 from kasr.search.ngrams import NGramGuide
 from kasr.search.pairs import PairTable
@@ -24,14 +25,6 @@ def sentence_score(model, words):
     score = sum(truth.backed_off(table, known[: i + 1]) for i in range(1, len(known)))
     spelling = sum(len(word) for word in words if word not in model.words)
     return 0.7 * (score - 2.2 * spelling + 0.4 * sum(len(word) + 1 for word in words))
-
-
-def guided_score(guide, tokens):
-    states, total = guide.start[None, None], 0.0
-    for token in tokens:
-        gains, states = guide.extend(host, states, np.array([[[token]]], np.int32))
-        states, total = states[:, 0], total + gains.item()
-    return total + guide.finish(host, states).item()
 
 
 @pytest.mark.parametrize("library", truth.LIBRARIES)
@@ -65,7 +58,7 @@ def test_a_text_scores_the_same_whatever_its_tokens(kind, options, least_counts)
     known = ["the cat sat on the mat", "the cat ate the rat", "a rat sat on a hat"]
     model, text = train_ngrams(known, least_counts), "the cat sat on that hats mat"
     tokenizer = train_tokenizer(kind, [*known, text], **options)
-    score = guided_score(NGramGuide.of(model, tokenizer, 0.7, 0.4), tokenizer.encode(text))
+    score = text_score(NGramGuide.of(model, tokenizer, 0.7, 0.4), tokenizer.encode(text))
     assert score == pytest.approx(sentence_score(model, text.split()), abs=1e-3)
 
 
@@ -74,14 +67,14 @@ def test_each_chinese_character_is_a_word():
         train_ngrams(["我在北京", "我住北京"]),
         train_tokenizer("grapheme", ["我在北京住"]),
     )
-    score = guided_score(NGramGuide.of(model, tokenizer, 0.7, 0.4), tokenizer.encode("我在京住"))
+    score = text_score(NGramGuide.of(model, tokenizer, 0.7, 0.4), tokenizer.encode("我在京住"))
     assert score == pytest.approx(sentence_score(model, "我在京住"), abs=1e-3)
 
 
 def test_a_model_in_capitals_serves_a_recogniser_in_lower_case():
     guide = NGramGuide.of(train_ngrams(["A AB", "AB B"]), LETTERS, 0.7, 0.4)
     expected = sentence_score(train_ngrams(["a ab", "ab b"]), ["a", "ab"])
-    assert guided_score(guide, LETTERS.encode("a ab")) == pytest.approx(expected, abs=1e-3)
+    assert text_score(guide, LETTERS.encode("a ab")) == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_model_of_another_language_is_refused():

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from kasr.errors import InputError
 from kasr.training.manifest import read_manifest
 
+pytestmark = pytest.mark.any_backend
+
 EXPECTED = [("wav/a.wav", "Hello, Zoë", 0.5, 61.25), ("wav/b.wav", "42", None, None)]
 
 

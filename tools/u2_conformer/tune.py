@@ -6,96 +6,56 @@ python -m tools.u2_conformer.tune PRESET ISOLATED_WORDS_MANIFEST DEV_MANIFEST...
 import itertools
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import jiwer
 import numpy as np
 from scipy.optimize import minimize
 
-import kasr
 from kasr.recognition import modes
-from kasr.recognition.decoding import Decoding
 from kasr.recognition.frames import Frames
 from kasr.recognition.recognizer import Recognizer
-from kasr.recognition.windows import Window, encode_windows
 from kasr.recognition.words import confidence
-from kasr.text import error_rates
+from kasr.search.guides import text_score
 from kasr.training.manifest import Utterance, read_manifest
+from tools.heard import Heard
 
 
-@dataclass
-class Heard:
-    """Development clips, encoded once."""
+def weights(heard: Heard) -> dict[tuple[float, ...], float]:
+    """The WER for each LM weight, CTC weight and length bonus, by reranking one n-best list."""
+    decoding = heard.decoding(mode="rescore", length_bonus=0.0)
+    options, decode = decoding.options, decoding.tokenizer.decode
 
-    recognizer: Recognizer
-    references: list[str]
-    clips: list[list[Frames]]
+    def scored(frames: Frames) -> list[tuple[str, np.ndarray]]:
+        def search(**changes: object) -> dict[tuple[int, ...], float]:
+            (found,) = modes.search(
+                decoding.runtime, [frames], replace(options, **changes), decoding.guides
+            )
+            return {tuple(tokens): score for tokens, score in found}
 
-    @classmethod
-    def of(cls, recognizer: Recognizer, rows: Sequence[Utterance]) -> "Heard":
-        heard = cls(recognizer, [recognizer.tokenizer.normalize(row.text) for row in rows], [])
-
-        def encode(row: Utterance) -> Frames:
-            return encode_windows(recognizer.runtime, [Window(0, row.read())])[0]
-
-        for frames in ThreadPoolExecutor(recognizer.runtime.workers).map(encode, rows):
-            segmenter = heard.decoding().segmenter()
-            heard.clips.append([*segmenter.feed(frames), *segmenter.flush()])
-        return heard
-
-    def decoding(self, **options: object) -> Decoding:
-        chosen = kasr.Options.of(self.recognizer.decoding | options)
-        return Decoding(self.recognizer.runtime, self.recognizer.tokenizer, chosen)
-
-    def segments(self, **options: object) -> list[list]:
-        decode = self.decoding(**options).decode
-        return [[s for frames in clip for s in decode([frames]) if s] for clip in self.clips]
-
-    def texts(self, **options: object) -> list[str]:
-        return [" ".join(segment.text for segment in clip) for clip in self.segments(**options)]
-
-    def wer(self, texts: Sequence[str]) -> float:
-        return round(error_rates(self.references, texts).words.rate, 2)
-
-
-def rescoring(heard: Heard, beam_size: int) -> dict[tuple[float, float], float]:
-    """The WER for each CTC weight and length bonus. Each hypothesis is scored only once."""
-    runtime, decode = heard.recognizer.runtime, heard.recognizer.tokenizer.decode
-    options = kasr.Options("rescore", beam_size, ctc_weight=0.0)
-
-    def scored(frames: Frames) -> list[tuple[str, float, float, int]]:
-        (first,) = modes.search(runtime, [frames], replace(options, mode="beam"), None)
-        second = {tuple(t): score for t, score in modes.search(runtime, [frames], options, None)[0]}
-        return [(decode(t), score, second[tuple(t)], len(t)) for t, score in first]
+        with_ctc, with_decoder = search(mode="beam"), search(ctc_weight=0.0)
+        parts = []
+        for tokens, score in with_decoder.items():
+            lm = text_score(decoding.guides[0], tokens)
+            terms = [lm / options.lm_weight, with_ctc[tokens] - lm, score - lm, len(tokens)]
+            parts.append((decode(tokens), np.array(terms)))
+        return parts
 
     clips = [list(map(scored, clip)) for clip in heard.clips]
 
-    def wer(weight: float, bonus: float) -> float:
+    def wer(lm: float, ctc: float, bonus: float) -> float:
         def best(found: list) -> str:
-            return max(found, key=lambda h: weight * h[1] + (1 - weight) * h[2] + bonus * h[3])[0]
+            return max(found, key=lambda pair: pair[1] @ [lm, ctc, 1 - ctc, bonus])[0]
 
         return heard.wer([" ".join(map(best, clip)) for clip in clips])
 
-    grid = itertools.product((0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 1.0), (-0.5, 0.0, 0.5, 1.0))
-    return {pair: wer(*pair) for pair in grid}
+    grid = itertools.product((0.4, 0.5, 0.6, 0.7), (0.5, 0.7, 0.85, 1.0), (-0.3, 0.0, 0.3, 0.6))
+    return {choice: wer(*choice) for choice in grid}
 
 
-def word_outcomes(references: Sequence[str], clips: Sequence[Sequence]) -> np.ndarray:
-    """A row for each recognised word: its confidence, and whether it is right."""
-    rows = []
-    for reference, segments in zip(references, clips, strict=True):
-        words = [word for segment in segments for word in segment.words]
-        (edits,) = jiwer.process_words(reference, " ".join(w.word for w in words)).alignments
-        for edit in edits:
-            part = words[edit.hyp_start_idx : edit.hyp_end_idx]
-            rows += [(word.confidence, edit.type == "equal") for word in part]
-    return np.array(rows)
-
-
-def calibration(heard: Heard) -> np.ndarray:
+def calibration(sets: Sequence[Heard]) -> np.ndarray:
     gentle = 0.25  # Confidences are rounded, and this slope keeps them clear of 0 and 1.
-    sure, right = word_outcomes(heard.references, heard.segments(calibration=(gentle, 0))).T
+    options = {"calibration": (gentle, 0), "least_confidence": 0}
+    sure, right = np.concatenate([heard.word_outcomes(**options) for heard in sets]).T
     doubts = np.log1p((1 / sure - 1) ** (1 / gentle))
 
     def surprise(scaling: np.ndarray) -> float:
@@ -117,12 +77,14 @@ def word_padding_ms(recognizer: Recognizer, rows: Sequence[Utterance]) -> np.nda
 
 
 def main(preset: str, isolated_words: str, *manifests: str) -> None:
-    recognizer = kasr.from_preset(preset, "int8")
-    heard = Heard.of(recognizer, [row for path in manifests for row in read_manifest(path)])
-    for beam_size in (4, 8, 16):
-        print(f"WER by (ctc_weight, length_bonus), beam {beam_size}:", rescoring(heard, beam_size))
-    print("calibration:", calibration(heard))
-    print("word_padding_ms:", word_padding_ms(recognizer, read_manifest(isolated_words)[::20]))
+    sets = [Heard.of(preset, manifest) for manifest in manifests]
+    grids = list(map(weights, sets))
+    print("WER of each set by (lm_weight, ctc_weight, length_bonus), best first:")
+    for choice in sorted(grids[0], key=lambda choice: sum(grid[choice] for grid in grids)):
+        print(" ", choice, [grid[choice] for grid in grids])
+    print("calibration:", calibration(sets))
+    words = read_manifest(isolated_words)[::20]
+    print("word_padding_ms:", word_padding_ms(sets[0].recognizer, words))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,79 @@
+"""Clips encoded once, to be decoded under many options."""
+
+import hashlib
+import pickle
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import jiwer
+import numpy as np
+
+import kasr
+from kasr import files
+from kasr.hub.preset import Preset
+from kasr.recognition import pipeline
+from kasr.recognition.decoding import Decoding
+from kasr.recognition.frames import Frames
+from kasr.recognition.recognizer import Recognizer
+from kasr.recognition.transcript import Segment
+from kasr.text import error_rates
+from kasr.training.manifest import read_manifest
+
+
+@dataclass
+class Heard:
+    recognizer: Recognizer
+    references: list[str]
+    clips: list[list[Frames]]
+    """The segments of each."""
+
+    @classmethod
+    def of(cls, preset: str, manifest: str, chunk_ms: int | None = None, every: int = 1) -> "Heard":
+        """The encodings stay in kasr's cache, at 9 MB a minute."""
+        recognizer, rows = kasr.from_preset(preset, "int8"), read_manifest(manifest)[::every]
+        heard = cls(recognizer, [recognizer.tokenizer.normalize(row.text) for row in rows], [])
+
+        def encode(target: Path) -> None:
+            recordings = (row.blocks() for row in rows)
+            clips = heard.map(
+                lambda blocks: list(pipeline.speech(decoding, [blocks], chunk_ms, int))[:-1],
+                recordings,
+            )
+            target.write_bytes(pickle.dumps(clips))
+
+        decoding = heard.decoding()
+        key = repr([Preset.open(preset).fingerprint(), rows, chunk_ms]).encode()
+        path = files.cached(f"heard-{hashlib.sha256(key).hexdigest()[:20]}.pickle", encode)
+        heard.clips = pickle.loads(path.read_bytes())
+        return heard
+
+    def map(self, function: Callable, items: Iterable) -> list:
+        with ThreadPoolExecutor(self.recognizer.runtime.workers) as pool:
+            return list(pool.map(function, items))
+
+    def decoding(self, **options: object) -> Decoding:
+        own = self.recognizer
+        return Decoding(own.runtime, own.tokenizer, kasr.Options.of(own.decoding | options), own.lm)
+
+    def segments(self, **options: object) -> list[list[Segment]]:
+        decode = self.decoding(**options).decode
+        return [[s for frames in clip for s in decode([frames]) if s] for clip in self.clips]
+
+    def texts(self, **options: object) -> list[str]:
+        return [" ".join(segment.text for segment in clip) for clip in self.segments(**options)]
+
+    def wer(self, texts: Sequence[str]) -> float:
+        return round(error_rates(self.references, texts).words.rate, 2)
+
+    def word_outcomes(self, **options: object) -> np.ndarray:
+        """A row for each recognised word: its confidence, and whether it is right."""
+        rows = []
+        for reference, segments in zip(self.references, self.segments(**options), strict=True):
+            words = [word for segment in segments for word in segment.words]
+            (edits,) = jiwer.process_words(reference, " ".join(w.word for w in words)).alignments
+            for edit in edits:
+                part = words[edit.hyp_start_idx : edit.hyp_end_idx]
+                rows += [(word.confidence, edit.type == "equal") for word in part]
+        return np.array(rows)
