@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from kasr.errors import InputError
 from kasr.layers import ChunkMask, Filterbank
 from kasr.media import AudioSource, read_audio, source_name
-from kasr.models import U2
+from kasr.models import SpeechModel
+from kasr.recognition.network import Geometry
 from kasr.recognition.pipeline import posteriors as ctc_posteriors
 from kasr.recognition.transcript import Word
 from kasr.search.alignment import token_runs
@@ -39,6 +40,8 @@ def spectrogram(audio: AudioSource, words: Sequence[Word] = (), **reading: Any) 
 def posteriors(model: Any, audio: AudioSource, **reading: Any) -> Figure:
     """The CTC head's probability of each token over time. The blank is grey."""
     recognizer = getattr(model, "recognizer", model)
+    if not isinstance(recognizer.runtime.geometry, Geometry):
+        raise InputError("This model has no CTC head.")
     probs = np.exp(ctc_posteriors(recognizer.runtime, [_read(audio, reading)]))
     times = np.arange(len(probs)) * recognizer.runtime.geometry.frame_seconds
     figure, axes = _figure("Seconds", "Probability")
@@ -50,12 +53,12 @@ def posteriors(model: Any, audio: AudioSource, **reading: Any) -> Figure:
     return figure
 
 
-def attention(model: U2, audio: AudioSource, block: int = -1, **reading: Any) -> Figure:
+def attention(model: SpeechModel, audio: AudioSource, block: int = -1, **reading: Any) -> Figure:
     """Which frames each frame attends to in one encoder block, averaged over the heads."""
     samples, layer = _read(audio, reading), model.encoder.blocks[block].attention
     with layer.recording() as maps:
-        _, _, lengths = model.encode(samples[None], np.array([len(samples)], np.int32))
-    frames = int(lengths[0])
+        model.encode(samples[None], np.array([len(samples)], np.int32))
+    frames = model.geometry.frame_count(len(samples))
     weights = keras.ops.convert_to_numpy(keras.ops.cast(maps[0], "float32"))[0].mean(axis=0)
     figure, axes = _figure("Attended to, in seconds", "Attending, in seconds", (5, 5))
     end = frames * model.geometry.frame_seconds

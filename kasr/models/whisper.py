@@ -114,7 +114,7 @@ class Whisper(SpeechModel):
 
     def frame_count(self, num_samples: int) -> int:
         """A text needs a frame for each token, and has to fit the decoder beside its prompt."""
-        return min(num_samples // self.frontend.hop, self.geometry.longest_text - 4)
+        return min(super().frame_count(num_samples), self.geometry.longest_text - 4)
 
     def pretrained_layers(self) -> list[keras.Layer]:
         return [self.frontend, self.encoder, self.decoder]

@@ -26,6 +26,9 @@ class PromptedGeometry:
     def frame_seconds(self) -> float:
         return self.hop / self.sample_rate
 
+    def frame_count(self, samples: int) -> int:
+        return min(samples // self.hop, self.frames)
+
     def signatures(self) -> dict[str, list[Spec]]:
         """The arguments of each method of `PromptedNetwork`."""
         table = Spec((None, None), "int32")
