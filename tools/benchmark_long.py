@@ -32,26 +32,29 @@ def wer(recognizer, rows, text: str) -> str:
 @click.argument("manifests", nargs=-1, required=True)
 @click.option("--repeats", default=1)
 def offline(manifests: tuple[str, ...], repeats: int) -> None:
-    """Time and peak memory after each twenty minutes of one FLAC file, then its WER."""
+    """Processor time and peak memory after each twenty minutes of one file, then its WER."""
     recognizer, rows = kasr.from_preset("u2_conformer", "int8"), gather(manifests) * repeats
 
+    def report(samples: int) -> None:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        seconds = time.process_time() - began
+        print(f"{samples // _RATE // 60} min: {seconds:.0f} core-seconds, {peak} MB", flush=True)
+
     def watched(path: str):
-        began, samples, mark = time.perf_counter(), 0, 1200 * _RATE
+        samples = 0
         for block in read_blocks(path):
             yield block
-            if (samples := samples + len(block)) % mark < len(block):
-                peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-                print(
-                    f"{samples // _RATE // 60} min: {time.perf_counter() - began:.0f} s, {peak} MB",
-                    flush=True,
-                )
+            if (samples := samples + len(block)) % (1200 * _RATE) < len(block):
+                report(samples)
 
     with tempfile.NamedTemporaryFile(suffix=".flac") as file:
         with soundfile.SoundFile(file.name, "w", _RATE, 1) as joined:
             for row in rows:
                 joined.write(row.read())
+        began = time.process_time()
         ((transcript, _),) = recognizer.transcribe_each([watched(file.name)])
-    print(f"{transcript.duration / 60:.0f} min: {wer(recognizer, rows, transcript.text)}")
+    report(round(transcript.duration * _RATE))
+    print(wer(recognizer, rows, transcript.text))
 
 
 @main.command()
