@@ -19,9 +19,9 @@ from kasr.text.ngrams import END, MARKERS, START, UNKNOWN, NGramModel
 
 # Two nodes of the tree of spellings. The first stands for all that no known word starts with.
 _LOST, _ROOT = 0, 1
-_LETTER_COST = 2.2
-"""Of each letter of an unknown word, in nats."""
-_REVISION = 1  # Of the cached tables.
+_LETTER_COST = 1.5
+"""Of each letter of an unknown word, in nats. At more, names are split into known words."""
+_REVISION = 2  # Of the cached tables.
 
 
 class NGramGuide(NamedTuple):

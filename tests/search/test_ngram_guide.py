@@ -24,7 +24,7 @@ def sentence_score(model, words):
     table = truth.listed(model)
     score = sum(truth.backed_off(table, known[: i + 1]) for i in range(1, len(known)))
     spelling = sum(len(word) for word in words if word not in model.words)
-    return 0.7 * (score - 2.2 * spelling + 0.4 * sum(len(word) + 1 for word in words))
+    return 0.7 * (score - 1.5 * spelling + 0.4 * sum(len(word) + 1 for word in words))
 
 
 @pytest.mark.parametrize("library", truth.LIBRARIES)
