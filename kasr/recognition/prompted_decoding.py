@@ -29,7 +29,7 @@ from kasr.text import Tokenizer
 
 _TOKENS_A_SECOND = 15  # Fast speech in a script that takes a token for each byte.
 _LOOP_COMPRESSION = 2.4
-_SHORTEST_SPLIT_SECONDS = 4
+_SHORTEST_SPLIT_SECONDS, _UNHEARD_SECONDS, _WORD_TAIL_SECONDS = 4, 1.5, 0.2
 # Text is invented if silence is likelier than the first, and its tokens score below the second.
 _INVENTED = ((0.3, -1.0), (0.7, -0.5))
 
@@ -49,12 +49,7 @@ class Passage:
 class PromptedDecoding:
     """A runtime and a tokenizer under one choice of options."""
 
-    def __init__(
-        self,
-        runtime: Runtime,
-        tokenizer: Tokenizer,
-        options: Options,
-    ) -> None:
+    def __init__(self, runtime: Runtime, tokenizer: Tokenizer, options: Options) -> None:
         self.runtime, self.tokenizer, self.options = runtime, tokenizer, options
         self.geometry = cast(PromptedGeometry, runtime.geometry)
         self._network = cast(PromptedNetwork, runtime.network)
@@ -84,30 +79,39 @@ class PromptedDecoding:
         return Passage(window, memory, odds[self.prompts.no_speech], languages)
 
     def decode(self, passage: Passage) -> list[Segment]:
-        hypotheses = self.search(passage)
-        texts: dict[str, Hypothesis] = {}
-        for hypothesis in hypotheses:
-            if not _loops(text := self.tokenizer.decode(hypothesis.tokens)):
-                texts.setdefault(text, hypothesis)
-        if not texts:
+        hypotheses: dict[str, Hypothesis] = {}
+        for hypothesis in self.search(passage):
+            hypotheses.setdefault(self.tokenizer.decode(hypothesis.tokens), hypothesis)
+        text, best = next(iter(hypotheses.items()))
+        if _loops(text):
             return self._in_halves(passage)
-        text, best = next(iter(texts.items()))
         invented = any(passage.no_speech > odds and best.score < s for odds, s in _INVENTED)
         if invented or not any(map(str.isalnum, text)):
             return []
-        words, alternatives = self.words(passage, best.tokens), texts.items()
-        scored = tuple(Alternative(text, found.score) for text, found in alternatives)
-        return [Segment(text, words, scored, language=passage.language)]
+        scored = tuple(Alternative(text, found.score) for text, found in hypotheses.items())
+        segment = Segment(text, self.words(passage, best.tokens), scored, language=passage.language)
+        return [segment, *self._rest(passage, segment.end)]
 
     def _in_halves(self, passage: Passage) -> list[Segment]:
         """A decoder that goes round in circles usually finds its way in a shorter passage."""
-        (start, samples), hop = passage.window, self.geometry.hop
-        if len(samples) < _SHORTEST_SPLIT_SECONDS * self.geometry.sample_rate:
+        samples = passage.window.samples
+        is_short = len(samples) < _SHORTEST_SPLIT_SECONDS * self.geometry.sample_rate
+        if is_short or passage.no_speech > _INVENTED[0][0]:
             return []
-        cut = quietest_frame(samples, hop, 1 / 3, 2 / 3)
-        halves = Window(start, samples[: cut * hop]), Window(start + cut, samples[cut * hop :])
-        heard = filter(None, map(self.hear, halves))
-        return [s for half in heard for s in self.decode(replace(half, language=passage.language))]
+        cut = quietest_frame(samples, self.geometry.hop, 1 / 3, 2 / 3)
+        return self._part(passage, 0, cut) + self._part(passage, cut, self.geometry.frames)
+
+    def _rest(self, passage: Passage, heard_seconds: float) -> list[Segment]:
+        """A decoder may take the end of a sentence for the end of the audio."""
+        seconds = self.geometry.frame_seconds
+        first = round((heard_seconds + _WORD_TAIL_SECONDS) / seconds) - passage.window.start
+        left = sounding(passage.window.samples, self.geometry.hop)[first:].sum() * seconds
+        return self._part(passage, first, self.geometry.frames) if left > _UNHEARD_SECONDS else []
+
+    def _part(self, passage: Passage, first: int, end: int) -> list[Segment]:
+        (start, samples), hop = passage.window, self.geometry.hop
+        part = self.hear(Window(start + first, samples[first * hop : end * hop]))
+        return self.decode(replace(part, language=passage.language)) if part else []
 
     def search(self, passage: Passage) -> list[Hypothesis]:
         """Ranked by the score of an average token, since every token costs something."""

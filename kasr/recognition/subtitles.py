@@ -13,7 +13,7 @@ from kasr.text import join_words
 if TYPE_CHECKING:
     from kasr.recognition.transcript import Word
 
-_COLUMNS, _LONGEST_SECONDS, _SHORTEST_SECONDS = 42, 7.0, 1.0
+_COLUMNS, _LONGEST_SECONDS, _SHORTEST_SECONDS, _PAUSE_SECONDS = 42, 7.0, 1.0, 1.0
 
 Words = Sequence["Word"]
 
@@ -54,7 +54,8 @@ def vtt(segments: Iterable[Words]) -> str:
 def _divide(words: Words) -> Iterator[Words]:
     """Split at the longest silence near the middle, until each part fits."""
     brief = words[-1].end - words[0].start <= _LONGEST_SECONDS
-    if len(words) == 1 or (brief and max(map(_width, _lines(words))) <= _COLUMNS):
+    fluent = all(b.start - a.end <= _PAUSE_SECONDS for a, b in pairwise(words))
+    if len(words) == 1 or (brief and fluent and max(map(_width, _lines(words))) <= _COLUMNS):
         yield words
         return
     merits = [

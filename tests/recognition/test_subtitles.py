@@ -40,3 +40,8 @@ def test_ffmpeg_reads_the_times_and_sees_markup_as_text(write, name):
     assert "<b>" not in packets[1][2]
     assert "-->" not in packets[1][2]
     assert html.unescape(packets[1][2]).replace("\u2060", "").split() == words
+
+
+def test_a_pause_inside_a_segment_ends_the_cue():
+    words = [Word("Yes.", 0.0, 0.4, 1.0), Word("No,", 4.0, 4.3, 1.0), Word("wait.", 4.4, 4.8, 1.0)]
+    assert [cue.text for cue in subtitles.cues([words])] == ["Yes.", "No, wait."]

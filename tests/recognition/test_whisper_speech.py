@@ -90,6 +90,19 @@ def test_a_search_that_loops_is_run_again_on_each_half(whisper, speech, monkeypa
     assert result.segments[1].start > 3.2
 
 
+def test_speech_after_an_early_end_is_still_heard(whisper, speech, monkeypatch):
+    search, first = PromptedDecoding.search, Hypothesis(whisper.tokenizer.encode(SENTENCE), -0.1)
+    monkeypatch.setattr(
+        PromptedDecoding, "search", lambda self, p: search(self, p) if p.window.start else [first]
+    )
+    samples = np.concatenate(
+        [speech["amiable"].samples, np.zeros(2 * RATE), speech["young_man"].samples]
+    )
+    result = whisper.transcribe(samples, sample_rate=RATE)
+    assert english(result.text).endswith("young man")
+    assert result.text.count("himself") == 1
+
+
 def test_a_language_can_be_chosen_and_a_hotword_acts(whisper, speech):
     assert whisper.transcribe(speech["young_man"].path, language="de").language == "de"
     assert (
