@@ -49,7 +49,7 @@ def posteriors(model: Any, audio: AudioSource, **reading: Any) -> Figure:
     axes.plot(times, probs[:, 1:][:, probs[:, 1:].max(axis=0) > 0.01], linewidth=1)
     path = probs.argmax(axis=-1)
     for frame in token_runs(path)[0]:
-        _label(axes, times[frame], recognizer.tokenizer.tokens[path[frame]])
+        _label(axes, float(times[frame]), recognizer.tokenizer.tokens[path[frame]])
     return figure
 
 

@@ -1,7 +1,7 @@
 """Where in time each token lies, from a decoder's attention."""
 
 import numpy as np
-from scipy import ndimage
+from numpy.lib.stride_tricks import sliding_window_view
 
 
 def token_starts(attention: np.ndarray) -> np.ndarray:
@@ -12,7 +12,8 @@ def token_starts(attention: np.ndarray) -> np.ndarray:
     attention = attention / np.maximum(attention.sum(axis=2, keepdims=True), 1e-12)
     centred = attention - attention.mean(axis=1, keepdims=True)
     merits = centred / np.maximum(centred.std(axis=1, keepdims=True), 1e-12)
-    return warp(ndimage.median_filter(merits.mean(axis=0), size=(1, 7)))
+    padded = np.pad(merits.mean(axis=0), [(0, 0), (3, 3)], mode="edge")
+    return warp(np.median(sliding_window_view(padded, 7, axis=1), axis=-1))
 
 
 def warp(merits: np.ndarray) -> np.ndarray:

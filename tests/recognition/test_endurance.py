@@ -93,10 +93,9 @@ def test_the_other_backends_need_no_tensorflow(speech, tmp_path):
     model.ctc.logits.bias.assign(np.float32([-9, -9, 0, 0]))
     model.save_to_preset(tmp_path)
     soundfile.write(path, soxr.resample(speech["young_man"].samples, RATE, 44_100), 44_100)
-    others = [name for name in backend.BACKENDS if name != backend.name()]
-    script = f"""
+    script = """
 import sys
-sys.modules.update(dict.fromkeys({others}))
+sys.modules["tensorflow"] = None  # Importing it now fails.
 import kasr
 print(kasr.from_preset(sys.argv[1]).transcribe(sys.argv[2], mode="greedy").text)
 """
