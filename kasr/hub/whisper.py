@@ -8,7 +8,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
 import numpy as np
 from safetensors.numpy import load_file
 
@@ -96,6 +95,8 @@ def tokenizer(path: Path) -> Tokenizer:
 
 
 def weights(path: Path) -> Weights:
+    import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
+
     if not (path / _WEIGHTS).exists():
         raise PresetError(
             f"{path} has no {_WEIGHTS}. Have Transformers save the model as that one file: "
