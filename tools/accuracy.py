@@ -1,6 +1,6 @@
 """The WER of every mode at every chunk size, and how well confidences and hotwords work.
 
-python -m tools.accuracy table MANIFEST... [--chunk-ms N]... [--every N]
+python -m tools.accuracy table MANIFEST... [--chunk-ms N]... [--every N] [--column NAME]...
 python -m tools.accuracy words MANIFEST...
 """
 
@@ -31,17 +31,20 @@ main = click.Group(help=__doc__)
     "--chunk-ms", "sizes", multiple=True, default=[0, 1280, 640, 320, 160], help="0: none."
 )
 @click.option("--every", default=1, help="Take every so-manyth clip.")
-def table(manifests: tuple[str, ...], preset: str, sizes: tuple[int, ...], every: int) -> None:
+@click.option(
+    "--column", "columns", multiple=True, default=list(_COLUMNS), type=click.Choice(_COLUMNS)
+)
+def table(manifests, preset, sizes, every, columns) -> None:
     """A cell has a figure for each manifest. The latency is a chunk and its look-ahead."""
     geometry = kasr.from_preset(preset, "int8").runtime.geometry
-    print("| Chunks | Latency |", " | ".join(_COLUMNS), "|\n|---|--:|" + "--:|" * len(_COLUMNS))
+    print("| Chunks | Latency |", " | ".join(columns), "|\n|---|--:|" + "--:|" * len(columns))
     for chunk_ms in sizes:
         sets = [Heard.of(preset, manifest, chunk_ms or None, every) for manifest in manifests]
         frames = round(chunk_ms / 1000 / geometry.frame_seconds)
         samples = geometry.sample_count(frames + geometry.lookahead(frames))
         latency = f"{1000 * samples / geometry.sample_rate:.0f} ms"
         cells = [f"{chunk_ms} ms", latency] if chunk_ms else ["Full context", ""]
-        for options in _COLUMNS.values():
+        for options in map(_COLUMNS.get, columns):
             cells.append(" / ".join(f"{own.wer(own.texts(**options)):.2f}" for own in sets))
         print("|", " | ".join(cells), "|", flush=True)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from kasr.recognition.frames import Frames
 from kasr.recognition.recognizer import Recognizer
 from kasr.recognition.transcript import Segment
 from kasr.text import error_rates
-from kasr.training.manifest import read_manifest
+from kasr.training.manifest import Utterance, read_manifest
 
 
 @dataclass
@@ -35,23 +35,19 @@ class Heard:
         recognizer, rows = kasr.from_preset(preset, "int8"), read_manifest(manifest)[::every]
         heard = cls(recognizer, [recognizer.tokenizer.normalize(row.text) for row in rows], [])
 
-        def encode(target: Path) -> None:
-            recordings = (row.blocks() for row in rows)
-            clips = heard.map(
-                lambda blocks: list(pipeline.speech(decoding, [blocks], chunk_ms, int))[:-1],
-                recordings,
-            )
-            target.write_bytes(pickle.dumps(clips))
+        decoding, fingerprint = heard.decoding(), Preset.open(preset).fingerprint()
 
-        decoding = heard.decoding()
-        key = repr([Preset.open(preset).fingerprint(), rows, chunk_ms]).encode()
-        path = files.cached(f"heard-{hashlib.sha256(key).hexdigest()[:20]}.pickle", encode)
-        heard.clips = pickle.loads(path.read_bytes())
+        def segments(row: Utterance) -> list[Frames]:
+            def encode(target: Path) -> None:
+                *frames, _ = pipeline.speech(decoding, [row.blocks()], chunk_ms, int)
+                target.write_bytes(pickle.dumps(frames))
+
+            key = hashlib.sha256(repr([fingerprint, row, chunk_ms]).encode()).hexdigest()[:20]
+            return pickle.loads(files.cached(f"heard-{key}.pickle", encode).read_bytes())
+
+        with ThreadPoolExecutor(recognizer.runtime.workers) as pool:
+            heard.clips = list(pool.map(segments, rows))
         return heard
-
-    def map(self, function: Callable, items: Iterable) -> list:
-        with ThreadPoolExecutor(self.recognizer.runtime.workers) as pool:
-            return list(pool.map(function, items))
 
     def decoding(self, **options: object) -> Decoding:
         own = self.recognizer

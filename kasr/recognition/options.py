@@ -48,7 +48,7 @@ class Options:
     hotword_weight: float = 0.75
     lm: "NGramModel | str | os.PathLike[str] | None" = None
     lm_weight: float = 0.5
-    lm_bonus: float = 1.3
+    lm_bonus: float = 0.9
     language: str | None = None
     translate: bool = False
     pause_ms: int = 800

@@ -1,7 +1,7 @@
 """Estimating an n-gram model from sentences."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -9,12 +9,20 @@ from kasr.errors import InputError
 from kasr.text.ngrams import END, IMPOSSIBLE, MARKERS, START, Level, NGramModel, pair_keys
 from kasr.text.words import split_words
 
+_FREQUENCIES_SHARE = 0.4
 
-def train_ngrams(sentences: Iterable[str], least_counts: Sequence[int] = (1, 1, 2)) -> NGramModel:
+
+def train_ngrams(
+    sentences: Iterable[str],
+    least_counts: Sequence[int] = (1, 1, 2),
+    frequencies: Mapping[str, float] | None = None,
+) -> NGramModel:
     """Interpolated modified Kneser-Ney (Chen and Goodman 1998), on text as the model writes it.
 
     Args:
         least_counts: For each order, how often an n-gram must occur to be kept. It may not fall.
+        frequencies: Of words in some larger text. They join the vocabulary, and get 40% of the
+            unigrams' probability.
 
     Example:
         >>> lm = train_ngrams(map(model.tokenizer.normalize, sentences))
@@ -27,6 +35,7 @@ def train_ngrams(sentences: Iterable[str], least_counts: Sequence[int] = (1, 1, 
         raise InputError("There are no words to learn from.")
     seen = Counter(word for words in texts for word in words if word not in MARKERS)
     vocabulary = [*MARKERS, *(word for word, n in seen.most_common() if n >= least_counts[0])]
+    vocabulary = list(dict.fromkeys([*vocabulary, *(frequencies or ())]))
     ids = {word: i for i, word in enumerate(vocabulary)}
     text = np.array([i for words in texts for i in (START, *(ids.get(w, 0) for w in words), END)])
 
@@ -43,6 +52,9 @@ def train_ngrams(sentences: Iterable[str], least_counts: Sequence[int] = (1, 1, 
         lower = own + left[contexts] * lower[suffixes]
         if levels:
             levels[-1].backoffs[:] = np.log(left[kept_below])
+        elif frequencies:
+            elsewhere = np.array([frequencies.get(word, 0.0) for word in vocabulary])
+            lower += _FREQUENCIES_SHARE * (elsewhere / elsewhere.sum() - lower)
         rows = (np.cumsum(kept_below) - 1)[contexts[kept]].astype(np.int32)
         log_probs = np.log(lower[kept]).astype(np.float32)
         levels.append(Level(rows, words[kept], log_probs, np.zeros_like(log_probs)))

@@ -49,9 +49,13 @@ def test_kneser_ney_gives_the_textbook_value():
 @given(
     st.lists(st.lists(st.sampled_from("abcd"), min_size=1, max_size=6), min_size=1, max_size=40),
     st.sampled_from([(1,), (1, 1), (1, 1, 2), (2, 2, 3), (1, 1, 1, 1)]),
+    st.sampled_from([None, {"a": 3, "z": 1}]),
 )
-def test_every_context_gives_probabilities_that_add_up_to_one(sentences, least_counts):
-    model = train_ngrams(map(" ".join, sentences), least_counts)
+def test_every_context_gives_probabilities_that_add_up_to_one(
+    sentences, least_counts, listed_words
+):
+    model = train_ngrams(map(" ".join, sentences), least_counts, listed_words)
+    assert ("z" in model.words) == bool(listed_words)
     table = listed(model)
     for context in [(), ("d", "d", "d"), *table]:
         total = sum(math.exp(backed_off(table, (*context, word))) for word in model.words)

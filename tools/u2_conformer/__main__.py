@@ -6,6 +6,7 @@ python -m tools.u2_conformer WORK --books MANIFEST... --everyday MANIFEST --nois
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -28,19 +29,24 @@ from tools.u2_conformer import architecture, decoder, language, microphones, str
 @click.option("--sentences", type=Path, required=True, help="Lines of a source, a tab and text.")
 @click.option("--held-out", type=Path, multiple=True, help="Keeps its text out of the n-grams.")
 @click.option("--minutes", default=40.0, help="Of each manifest, for the teacher.")
-@click.option("--epochs", default=1, help="Of each of the encoder's two stages.")
+@click.option("--epochs", default=1, help="Of each of the encoder's three stages.")
 @click.option("--decoder-epochs", default=6, help="Of 500 steps.")
 @click.option("--output", type=Path, default="presets/u2_conformer")
 def main(
     work, books, everyday, noise, sentences, held_out, minutes, epochs, decoder_epochs, output
 ):
-    def stage(name: str, train: Callable[[U2, Path], None], dtype: str) -> weights.Weights:
+    def stage(
+        name: str, train: Callable[[U2, Path], None], dtype: str = "mixed_bfloat16"
+    ) -> weights.Weights:
         if not (path := work / f"{name}.safetensors").exists():
             keras.utils.set_random_seed(0)
             train(model := architecture.converted_base(dtype), work / name)
             with files.replacing(path) as scratch:
                 save_file(variables.export(model, merge_lora=False), scratch)
         return load_file(path)
+
+    def further(start: weights.Weights, make: Callable, rate: float, model: U2, to: Path) -> None:
+        microphones.train(model, start, make(), epochs, rate, to)
 
     base, lessons, manifests = architecture.converted_base(), work / "teacher", [*books, everyday]
     if not (lessons / "complete").exists():
@@ -50,18 +56,13 @@ def main(
     read = {path: row for rows in read for path, row in rows.items() if path.exists()}
     clips = sorted(lessons.glob("*.npz"))
 
-    streamer = stage(
-        "streaming",
-        lambda model, folder: streaming.train(model, clips, epochs, folder),
-        "mixed_bfloat16",
-    )
-    encoder = stage(
-        "microphones",
-        lambda model, folder: microphones.train(
-            model, streamer, read, list(spoken.values()), noise, epochs, folder
-        ),
-        "mixed_bfloat16",
-    )
+    room = microphones.Classroom(base, read, spoken, noise)
+    encoder = stage("streaming", lambda m, to: streaming.train(m, clips, epochs, to))
+    for name, make, rate in (
+        ("microphones", room.whole_clips, 4e-4),
+        ("edges", room.cropped_clips, 2.5e-4),
+    ):
+        encoder = stage(name, partial(further, encoder, make, rate))
     speller = stage(
         "decoder",
         lambda model, folder: decoder.train(model, clips, sentences, decoder_epochs, folder),
@@ -72,7 +73,8 @@ def main(
     delta = weights.changed(foreign_weights(architecture.BASE), tensors)
     described = json.loads(Path(__file__).with_name("described.json").read_text("utf-8"))
     config = base.preset_config() | described | {"base": architecture.BASE}
-    lm = train_ngrams(language.sentences(base.tokenizer, sentences, manifests, held_out))
+    texts = language.sentences(base.tokenizer, sentences, manifests, held_out)
+    lm = train_ngrams(texts, frequencies=language.frequencies())
     write_preset(output, config, base.tokenizer, weights.compress(delta), lm)
 
 

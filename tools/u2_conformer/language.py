@@ -1,8 +1,11 @@
 """The preset's n-gram model."""
 
 import lzma
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+import wordfreq
 
 from kasr.text import Tokenizer
 from kasr.training.manifest import read_manifest
@@ -28,3 +31,9 @@ def sentences(
     texts = dict.fromkeys(map(tokenizer.normalize, [*written, *transcripts(spoken)]))
     letters = set(tokenizer.tokens)
     return [text for text in texts if letters.issuperset(text) and secret.isdisjoint(spans(text))]
+
+
+def frequencies() -> dict[str, float]:
+    """wordfreq's commonest words, for the names and terms that the corpus lacks."""
+    listed = wordfreq.get_frequency_dict("en", "large").items()
+    return {w: odds for w, odds in listed if odds > 6e-8 and re.fullmatch("[a-z]+('[a-z]+)?", w)}

@@ -5,9 +5,8 @@ are heard degraded, and must still give what the teacher made of the clean sound
 give no text.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,47 +18,87 @@ from kasr.training import Augmentation
 from kasr.training.manifest import Utterance, read_manifest
 from tools.u2_conformer.streaming import Lessons, Student
 
-_NOISE_CLIPS = 80
+_NOISE_CLIPS, _LONGEST_CROPPED_FRAMES = 80, 270
+
+
+class Classroom:
+    """Makes lessons of clips. `books` and `everyday` are by the name of the teacher's file."""
+
+    def __init__(
+        self,
+        model: U2,
+        books: Mapping[Path, Utterance],
+        everyday: Mapping[Path, Utterance],
+        noise: Path,
+    ) -> None:
+        self.model, self.books, self.everyday = model, books, everyday
+        self.noises = read_manifest(noise, need_text=False)
+        # No change of speed, which would move the frames from under the teacher's.
+        self.degrade = Augmentation(
+            speed_probability=0,
+            reverb_probability=0.25,
+            noise=noise,
+            snr_db=(8, 30),
+            telephone_probability=0.25,
+            gain_probability=0,
+        )
+        self.lightly = replace(
+            self.degrade, reverb_probability=0.1, noise_probability=0.1, telephone_probability=0.15
+        )
+
+    def whole_clips(self) -> Lessons:
+        untaught = [*self.everyday.values(), *self.noises[:: -(-len(self.noises) // _NOISE_CLIPS)]]
+        rows = [*self.books.items(), *((None, row) for row in untaught)]
+        return Lessons([self._lesson(row, path, 0, self._frames(row)) for path, row in rows])
+
+    def cropped_clips(self) -> Lessons:
+        """Short clips that begin and end with their speech.
+
+        The corpora's all begin with a pause, and a model that knows no others drops the first word.
+        """
+        rng, lessons = np.random.default_rng(0), []
+        for path, row in (self.books | self.everyday).items():
+            path_tokens = np.load(path)["log_probs"].argmax(axis=-1) if path.exists() else []
+            if len(letters := np.flatnonzero(np.greater(path_tokens, self._space))):
+                first = max(letters[0] - rng.integers(0, 6), 0)
+                end = min(letters[-1] + rng.integers(6, 20), len(path_tokens))
+                if end - first <= _LONGEST_CROPPED_FRAMES:
+                    lessons.append(
+                        self._lesson(row, path if path in self.books else None, first, end)
+                    )
+        return Lessons(lessons + [self._lesson(row, None, 0, 200) for row in self.noises[1::20]])
+
+    @property
+    def _space(self) -> int:
+        return self.model.tokenizer.tokens.index(" ")  # The letters come after it.
+
+    def _frames(self, row: Utterance) -> int:
+        return self.model.frame_count(len(row.read()))
+
+    def _lesson(self, row: Utterance, taught: Path | None, first: int, end: int) -> tuple:
+        model, geometry = self.model, self.model.geometry
+        widths = {"encoded": geometry.frame_width, "log_probs": geometry.vocabulary_size}
+
+        def lesson(rng: np.random.Generator) -> dict[str, np.ndarray]:
+            samples = row.read()[first * geometry.hop :][: geometry.sample_count(end - first)]
+            samples = (self.degrade if taught else self.lightly)(samples, model.sample_rate, rng)
+            teacher = (
+                np.load(taught) if taught else {k: np.zeros((0, n)) for k, n in widths.items()}
+            )
+            tokens = np.array(model.tokenizer.encode(row.text), np.int32)
+            return {"samples": samples, "tokens": tokens} | {
+                k: teacher[k][first:end] for k in widths
+            }
+
+        return end - first, lesson
 
 
 def train(
-    model: U2,
-    start: weights.Weights,
-    books: Mapping[Path, Utterance],
-    everyday: Sequence[Utterance],
-    noise: Path,
-    epochs: int,
-    folder: Path,
+    model: U2, start: weights.Weights, lessons: Lessons, epochs: int, rate: float, folder: Path
 ) -> None:
     student = Student(model)
     _carry_on_from(model, start)
-    # No change of speed, which would move the frames from under the teacher's.
-    degrade = Augmentation(
-        speed_probability=0,
-        reverb_probability=0.25,
-        noise=noise,
-        snr_db=(8, 30),
-        telephone_probability=0.25,
-        gain_probability=0,
-    )
-    lightly = replace(
-        degrade, reverb_probability=0.1, noise_probability=0.1, telephone_probability=0.15
-    )
-    widths = {"encoded": model.frontend.width, "log_probs": model.tokenizer.size}
-
-    def lesson(row: Utterance, taught: Path | None, rng: np.random.Generator) -> dict:
-        samples = (degrade if taught else lightly)(row.read(), model.sample_rate, rng)
-        teacher = np.load(taught) if taught else {k: np.zeros((0, n)) for k, n in widths.items()}
-        tokens = np.array(model.tokenizer.encode(row.text), np.int32)
-        return {"samples": samples, "tokens": tokens} | {name: teacher[name] for name in widths}
-
-    noises = read_manifest(noise, need_text=False)
-    untaught = [*everyday, *noises[:: -(-len(noises) // _NOISE_CLIPS)]]
-    rows = [(row, path) for path, row in books.items()] + [(row, None) for row in untaught]
-    lessons = [
-        (model.frame_count(len(row.read())), partial(lesson, row, path)) for row, path in rows
-    ]
-    student.study(Lessons(lessons), epochs, 4e-4, folder)
+    student.study(lessons, epochs, rate, folder)
 
 
 def _carry_on_from(model: U2, tensors: weights.Weights) -> None:
