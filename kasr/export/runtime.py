@@ -64,7 +64,9 @@ class OnnxRuntime:
             if method not in self._sessions:
                 began, options = time.perf_counter(), onnxruntime.SessionOptions()
                 options.intra_op_num_threads, options.log_severity_level = self._cores, 3
-                options.enable_mem_pattern = False  # It would keep a block for each new length.
+                is_live = method in ("frontend_step", "encoder_step")
+                # A pattern keeps a block for each new length. Only a stream's stay the same.
+                options.enable_mem_pattern = is_live
                 options.add_session_config_entry("session.intra_op.allow_spinning", "0")
                 options.graph_optimization_level = (
                     onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
