@@ -46,13 +46,11 @@ class Decoding:
 
     def decode(self, segments: Sequence[Frames]) -> list[Segment | None]:
         """`None` where the search finds no word after all."""
-        speech = [frames for frames in segments if not self.is_noise(frames)]
-        found = modes.search(self.runtime, speech, self.options, self.guides) if speech else []
-        described = {
-            id(frames): self.describe(frames, own)
-            for frames, own in zip(speech, found, strict=True)
-        }
-        return [described.get(id(frames)) for frames in segments]
+        speech = {i: frames for i, frames in enumerate(segments) if not self.is_noise(frames)}
+        heard = list(speech.values())
+        found = modes.search(self.runtime, heard, self.options, self.guides) if heard else []
+        described = dict(zip(speech, map(self.describe, heard, found), strict=True))
+        return [described.get(i) for i in range(len(segments))]
 
     def describe(
         self, frames: Frames, hypotheses: Sequence[Hypothesis], final: bool = True

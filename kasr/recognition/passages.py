@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from kasr.recognition.prompted import PromptedGeometry
-from kasr.recognition.windows import Window
+from kasr.recognition.windows import Window, cut
 
 _BREATH_FRAMES = 25
 _INAUDIBLE_DB = -85.0
@@ -14,17 +14,13 @@ _SPEECH_RANGE_DB = 35.0
 
 def cut_passages(blocks: Iterable[np.ndarray], geometry: PromptedGeometry) -> Iterator[Window]:
     """Each is as long as the encoder hears, less up to a third so that it ends in a pause."""
-    size, start, held, count = geometry.frames * geometry.hop, 0, [np.zeros(0, np.float32)], 0
-    for block in blocks:
-        held.append(block)
-        count += len(block)
-        while count > size:
-            samples = np.concatenate(held)
-            cut = quietest_frame(samples[:size], geometry.hop, 2 / 3, 1)
-            yield Window(start, samples[: cut * geometry.hop])
-            start, held = start + cut, [samples[cut * geometry.hop :]]
-            count = len(held[0])
-    yield Window(start, np.concatenate(held))
+    size = geometry.frames * geometry.hop
+
+    def at_a_pause(samples: np.ndarray) -> tuple[int, int]:
+        frame = quietest_frame(samples[:size], geometry.hop, 2 / 3, 1)
+        return frame * geometry.hop, frame
+
+    return cut(blocks, geometry.hop, lambda _: size, at_a_pause)
 
 
 def quietest_frame(samples: np.ndarray, hop: int, earliest: float, latest: float) -> int:

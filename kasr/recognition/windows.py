@@ -4,7 +4,7 @@ An encoder only knows utterances of about half a minute. Longer audio is encoded
 overlap, so that every word is heard whole and in context by one of them.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,20 +21,41 @@ class Window(NamedTuple):
     samples: np.ndarray
 
 
-def cut_windows(blocks: Iterable[np.ndarray], geometry: Geometry) -> Iterator[Window]:
-    advance = round((_WINDOW_SECONDS - _OVERLAP_SECONDS) / geometry.frame_seconds)
-    rate, start, held, count = geometry.sample_rate, 0, [np.zeros(0, np.float32)], 0
+def cut(
+    blocks: Iterable[np.ndarray],
+    hop: int,
+    longest: Callable[[int], int],
+    divide: Callable[[np.ndarray], tuple[int, int]],
+) -> Iterator[Window]:
+    """Gather blocks into windows. The last holds what is left, which may be nothing.
+
+    Args:
+        longest: From a window's first frame, the most samples that need no cut.
+        divide: From more samples than that, how many make a window and the frames to move on by.
+    """
+    start, held, count = 0, [np.zeros(0, np.float32)], 0
     for block in blocks:
         held.append(block)
         count += len(block)
-        # Once a recording is being cut, no long last window may raise the peak of memory.
-        while count > (_WINDOW_SECONDS + _OVERLAP_SECONDS if start else _WHOLE_SECONDS) * rate:
+        while count > longest(start):
             samples = np.concatenate(held)
-            yield Window(start, samples[: _WINDOW_SECONDS * rate])
-            start, held = start + advance, [samples[advance * geometry.hop :]]
+            length, advance = divide(samples)
+            yield Window(start, samples[:length])
+            start, held = start + advance, [samples[advance * hop :]]
             count = len(held[0])
-    if geometry.frame_count(count):
-        yield Window(start, np.concatenate(held))
+    yield Window(start, np.concatenate(held))
+
+
+def cut_windows(blocks: Iterable[np.ndarray], geometry: Geometry) -> Iterator[Window]:
+    rate = geometry.sample_rate
+    advance = round((_WINDOW_SECONDS - _OVERLAP_SECONDS) / geometry.frame_seconds)
+
+    def longest(start: int) -> int:
+        # Once a recording is being cut, no long last window may raise the peak of memory.
+        return (_WINDOW_SECONDS + _OVERLAP_SECONDS if start else _WHOLE_SECONDS) * rate
+
+    windows = cut(blocks, geometry.hop, longest, lambda _: (_WINDOW_SECONDS * rate, advance))
+    return (window for window in windows if geometry.frame_count(len(window.samples)))
 
 
 def encode_windows(runtime: Runtime, windows: Sequence[Window]) -> list[Frames]:
