@@ -1,4 +1,4 @@
-"""Log-mel features and their subsampling: the usual front end of a Conformer."""
+"""Spectra, log-mel features and their subsampling: the usual front end of a Conformer."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,37 +13,71 @@ from kasr.layers.basic import Linear, Shape, part_of, serializable, width_of, wi
 
 
 @serializable
-class Filterbank(keras.Layer):
-    """Log-mel energies as Kaldi computes them, with no dither.
+class Spectrogram(keras.Layer):
+    """Log powers of the Fourier transform of windows of 25 ms every 10 ms, framed as Kaldi does.
 
-    Takes samples in [-1, 1], `(batch, samples)`, and their lengths. Returns `(batch, time, bins)`
-    and its lengths, for windows of 25 ms every 10 ms.
+    Takes samples in [-1, 1], `(batch, samples)`, and their lengths. Returns `(batch, time, width)`
+    and its lengths. The width is 257 at 16 kHz.
+
+    Args:
+        noise_floor: Add the mean power of white noise with this deviation. Like dither, it keeps
+            digital silence near real silence, but it gives the same result every time.
     """
 
-    def __init__(self, bins: int = 80, sample_rate: int = 16_000, **kwargs: Any) -> None:
+    def __init__(self, sample_rate: int = 16_000, noise_floor: float = 0.0, **kwargs: Any) -> None:
         kwargs["dtype"] = "float32"  # Powers overflow half precision.
         super().__init__(**kwargs)
-        self.bins = bins
-        self.window, self.hop = sample_rate * 25 // 1000, sample_rate // 100
-        fft_size = 1 << (self.window - 1).bit_length()
-        self._transform = _spectrum_matrix(self.window, fft_size)
-        self._triangles = _mel_triangles(bins, fft_size, sample_rate)
+        self.window, self.hop = framing(sample_rate)
+        self.fft_size = 1 << (self.window - 1).bit_length()
+        self.width = self.fft_size // 2 + 1
+        self._powers = Powers(_spectrum_matrix(self.window, self.fft_size), self.hop, noise_floor)
         self.built = True
 
     def call(self, samples: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        frames = windows(samples[..., None], self.window, self.hop)
-        real, imaginary = ops.split(ops.square(ops.matmul(frames, self._transform)), 2, axis=-1)
-        energies = ops.matmul(real + imaginary, self._triangles)
-        floor = float(np.finfo(np.float32).eps)
-        return ops.log(ops.maximum(energies, floor)), window_count(lengths, self.window, self.hop)
+        energies = ops.maximum(self.energies(samples), float(np.finfo(np.float32).eps))
+        return ops.log(energies), window_count(lengths, self.window, self.hop)
+
+    def energies(self, samples: Tensor) -> Tensor:
+        return self._powers(samples)
+
+
+@serializable
+class Filterbank(Spectrogram):
+    """Log-mel energies as Kaldi computes them: a `Spectrogram` pooled into `bins` triangles."""
+
+    def __init__(self, bins: int = 80, sample_rate: int = 16_000, **kwargs: Any) -> None:
+        super().__init__(sample_rate, **kwargs)
+        self.bins = self.width = bins
+        self._triangles = _mel_triangles(bins, self.fft_size, sample_rate)
+
+    def energies(self, samples: Tensor) -> Tensor:
+        return ops.matmul(super().energies(samples), self._triangles)
+
+
+class Powers:
+    """The squared magnitudes of a complex `(window, bins)` transform of sliding windows."""
+
+    def __init__(self, transform: np.ndarray, hop: int, noise_floor: float = 0.0) -> None:
+        self.matrix = np.concatenate([transform.real, transform.imag], axis=1).astype(np.float32)
+        self.floor = np.sum(np.abs(noise_floor * transform) ** 2, axis=0, dtype=np.float32)
+        self.hop = hop
+
+    def __call__(self, samples: Tensor) -> Tensor:
+        frames = windows(samples[..., None], len(self.matrix), self.hop)
+        real, imaginary = ops.split(ops.square(ops.matmul(frames, self.matrix)), 2, axis=-1)
+        return ops.add(real + imaginary, self.floor) if self.floor.any() else real + imaginary
+
+
+def framing(sample_rate: int) -> tuple[int, int]:
+    """The window and the hop, in samples."""
+    return sample_rate * 25 // 1000, sample_rate // 100
 
 
 def _spectrum_matrix(window: int, fft_size: int) -> np.ndarray:
     """Scaling, DC removal, pre-emphasis, Povey's window and the DFT are linear: one matrix."""
     frame = 32_768 * (np.eye(window) - 1 / window)
     frame -= 0.97 * np.concatenate([frame[:, :1], frame[:, :-1]], axis=1)
-    spectrum = np.fft.rfft(frame * np.hanning(window) ** 0.85, fft_size)
-    return np.concatenate([spectrum.real, spectrum.imag], axis=1).astype(np.float32)
+    return np.fft.rfft(frame * np.hanning(window) ** 0.85, fft_size)
 
 
 def _mel_triangles(bins: int, fft_size: int, sample_rate: int) -> np.ndarray:
