@@ -13,14 +13,38 @@ _SPEECH_RANGE_DB = 35.0
 
 
 def cut_passages(blocks: Iterable[np.ndarray], geometry: PromptedGeometry) -> Iterator[Window]:
-    """Each is as long as the encoder hears, less up to a third so that it ends in a pause."""
-    size = geometry.frames * geometry.hop
+    """Each is at most as long as the encoder hears."""
+    return cut_at_pauses(blocks, geometry.hop, geometry.frames)
+
+
+def cut_at_pauses(blocks: Iterable[np.ndarray], hop: int, frames: int) -> Iterator[Window]:
+    """Each has that many frames, less up to a third so that it ends in a pause."""
+    size = frames * hop
 
     def at_a_pause(samples: np.ndarray) -> tuple[int, int]:
-        frame = quietest_frame(samples[:size], geometry.hop, 2 / 3, 1)
-        return frame * geometry.hop, frame
+        frame = quietest_frame(samples[:size], hop, 2 / 3, 1)
+        return frame * hop, frame
 
-    return cut(blocks, geometry.hop, lambda _: size, at_a_pause)
+    return cut(blocks, hop, lambda _: size, at_a_pause)
+
+
+def between_pauses(passage: Window, hop: int, pause: int) -> Iterator[Window]:
+    """The stretches of sound between pauses of that many frames, with half a pause around."""
+    for first, end in _sounds(sounding(passage.samples, hop), pause):
+        first = max(first - pause // 2, 0)
+        yield Window(passage.start + first, passage.samples[first * hop : (end + pause // 2) * hop])
+
+
+def longest_sound(loud: np.ndarray, start: int, end: int, pause: int = 10) -> np.ndarray:
+    """The frames from `start` to `end`, less what a pause parts from most of their sound."""
+    spans = [start + np.array(span) for span in _sounds(loud[start:end], pause)]
+    return max(spans, key=lambda span: loud[slice(*span)].sum(), default=np.array([start, end]))
+
+
+def _sounds(loud: np.ndarray, pause: int) -> list[tuple[int, int]]:
+    frames = np.flatnonzero(loud)
+    runs = np.split(frames, 1 + np.flatnonzero(np.diff(frames) > pause))
+    return [(int(run[0]), int(run[-1]) + 1) for run in runs if len(run)]
 
 
 def quietest_frame(samples: np.ndarray, hop: int, earliest: float, latest: float) -> int:

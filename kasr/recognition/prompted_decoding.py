@@ -14,7 +14,7 @@ from kasr.recognition.frames import bucket
 from kasr.recognition.modes import Hypothesis
 from kasr.recognition.network import Runtime
 from kasr.recognition.options import Options
-from kasr.recognition.passages import quietest_frame, sounding
+from kasr.recognition.passages import longest_sound, quietest_frame, sounding
 from kasr.recognition.prompted import PromptedGeometry, PromptedNetwork, Prompts
 from kasr.recognition.transcript import Alternative, Segment, Word
 from kasr.recognition.windows import Window
@@ -148,7 +148,7 @@ class PromptedDecoding:
         for word, first, last in self.tokenizer.words(tokens):
             while last > first and not any(map(str.isalnum, self.tokenizer.decode([tokens[last]]))):
                 last -= 1  # Punctuation stands for the pause after the word.
-            span = _longest_sound(loud, starts[first], starts[last + 1])
+            span = longest_sound(loud, starts[first], starts[last + 1])
             start, end = np.round((first_frame + span) * self.geometry.frame_seconds, 3).tolist()
             sure = confidence(-log_probs[first : last + 1].sum(), *self.options.calibration)
             words.append(Word(word, start, end, round(float(sure), 4)))
@@ -157,14 +157,6 @@ class PromptedDecoding:
 
 def _loops(text: str) -> bool:
     return len(text.encode()) > _LOOP_COMPRESSION * len(zlib.compress(text.encode()))
-
-
-def _longest_sound(loud: np.ndarray, start: int, end: int, pause: int = 10) -> np.ndarray:
-    """The frames from `start` to `end`, less what a pause parts from most of their sound."""
-    if not len(frames := start + np.flatnonzero(loud[start:end])):
-        return np.array([start, end])
-    runs = np.split(frames, 1 + np.flatnonzero(np.diff(frames) > pause))
-    return max(runs, key=len)[[0, -1]] + [0, 1]
 
 
 class _Search(NamedTuple):
