@@ -16,15 +16,30 @@ from kasr.training.manifest import read_manifest
 @click.argument("manifest")
 @common.decoding_options
 @click.option("--chunk-ms", type=int, help="Hear the audio in chunks, as a stream would.")
+@click.option("--snr", "snr_db", type=float, help="Add noise at this many dB under the speech.")
+@click.option("--noise", help="Take it from this manifest or folder. [default: white to brown]")
+@click.option("--babble", help="Mix it from eight talkers of this manifest or folder of speech.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def evaluate(
-    manifest: str, preset: str, runtime: str | None, as_json: bool, **options: Any
+    manifest: str,
+    preset: str,
+    runtime: str | None,
+    noise: str | None,
+    babble: str | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Measure error rates and speed on the recordings and transcripts of MANIFEST.
 
     A row that cannot be read is named, its words count as deleted, and the exit status is 1.
     """
     utterances = read_manifest(manifest)
+    if noise or babble:
+        from kasr.training.augment_noise import Babble, NoiseRecordings
+
+        if options["snr_db"] is None or (noise and babble):
+            raise click.UsageError("Give --snr and one of --noise and --babble.")
+        options["noise"] = Babble(babble) if babble else NoiseRecordings(noise or "")
     recognizer = common.open_recognizer(preset, runtime)
     result = evaluation.evaluate(recognizer, utterances, progress=None, **options)
     counts = {"words": result.words, "characters": result.characters}
@@ -44,6 +59,8 @@ def evaluate(
             f"{result.audio_seconds:.1f} s of audio in {result.decode_seconds:.1f} s: "
             f"{result.rtfx:.1f} times real time"
         )
+    for warning in result.warnings:
+        click.echo(warning, err=True)
     for problem in result.problems:
         click.echo(f"Error: {problem}", err=True)
     if result.problems:

@@ -54,7 +54,12 @@ _POSITIVE, _COUNT = click.FloatRange(0, min_open=True), click.IntRange(1)
 @click.option("--batch-seconds", type=_POSITIVE, default=12.0, help="Audio in a batch.")
 @click.option("--accumulate", type=_COUNT, default=1, help="Batches in one update.")
 @click.option("--max-seconds", type=_POSITIVE, default=30.0, help="Longer rows are bad rows.")
-@click.option("--augment", is_flag=True, help="Vary speed, noise, room, channel and gain.")
+@click.option(
+    "--augment",
+    is_flag=True,
+    help="Vary speed, noise, room, channel and gain; in a video also the camera, and drop streams.",
+)
+@click.option("--babble", type=_SOURCE, help="Speech to mix in as a crowd. Implies --augment.")
 @click.option("--average", type=_COUNT, default=1, help="Save the mean of this many last epochs.")
 @click.option("--skip-bad-rows", is_flag=True, help="Name bad rows and go on without them.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Of all that is random.")
@@ -100,6 +105,7 @@ def _train(
     batch_seconds: float,
     max_seconds: float,
     augment: bool,
+    babble: Path | None,
     skip_bad_rows: bool,
     seed: int,
     epochs: int,
@@ -145,7 +151,7 @@ def _train(
             rows,
             batch_seconds=batch_seconds,
             max_seconds=max_seconds,
-            augment=augment,
+            augment=training.Augmentation(babble=babble) if babble else augment,
             seed=seed,
             on_error="skip" if skip_bad_rows else "raise",
         )

@@ -11,7 +11,6 @@ import click
 
 from kasr import files
 from kasr.cli import common
-from kasr.media import read_blocks
 from kasr.recognition.recognizer import audio_bar
 from kasr.recognition.transcript import Transcript
 
@@ -23,6 +22,11 @@ _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
 @common.decoding_options
 @click.option("--chunk-ms", type=int, help="Hear the audio in chunks, as a stream would.")
 @click.option("--channel", type=int, help="The channel to take, from 0. [default: all, mixed]")
+@click.option(
+    "--cropped/--full-face",
+    default=None,
+    help="Whether a video shows only a mouth. [default: if it is at most 128 pixels]",
+)
 @click.option("--format", "kind", type=click.Choice(list(_SUFFIXES)), default="text")
 @click.option(
     "--output-dir",
@@ -35,6 +39,7 @@ def transcribe(
     preset: str,
     runtime: str | None,
     channel: int | None,
+    cropped: bool | None,
     kind: str,
     output_dir: Path | None,
     overwrite: bool,
@@ -49,8 +54,8 @@ def transcribe(
     targets = output_dir and _targets(paths, output_dir, _SUFFIXES[kind], overwrite)
     recognizer, failed = common.open_recognizer(preset, runtime), False
     recordings = (
-        read_blocks(
-            sys.stdin.buffer if path == "-" else path, recognizer.sample_rate, channel=channel
+        recognizer.reader.blocks(
+            sys.stdin.buffer if path == "-" else path, channel=channel, cropped=cropped
         )
         for path in paths
     )
@@ -61,6 +66,8 @@ def transcribe(
             if error:
                 click.echo(f"Error: {error}", err=True)
                 failed = True
+            elif transcript.warning:
+                click.echo(f"{paths[index]}: {transcript.warning}", err=True)
             output = _render(transcript, paths[index], kind, error)
             if error and not transcript.text and (targets or kind != "text" or len(paths) == 1):
                 continue  # Among lines of text, an empty one keeps the others in their places.
@@ -88,8 +95,10 @@ def _targets(paths: tuple[str, ...], folder: Path, suffix: str, overwrite: bool)
 def _render(transcript: Transcript, path: str, kind: str, error: Exception | None) -> str:
     if kind == "json":
         words = list(map(dataclasses.asdict, transcript.words))
-        record = {"file": path, "text": transcript.text, "words": words}
+        record: dict[str, Any] = {"file": path, "text": transcript.text, "words": words}
         record |= {"language": transcript.language} if transcript.language else {}
+        if transcript.streams:
+            record["streams"] = {name: round(s, 3) for name, s in transcript.streams.items()}
         return (
             json.dumps(record | ({"error": str(error)} if error else {}), ensure_ascii=False) + "\n"
         )

@@ -57,9 +57,7 @@ def read_blocks(
 ) -> Iterator[np.ndarray]:
     """The samples of `read_audio` in consecutive blocks, decoded as they are asked for."""
     with _open_track(source, sample_rate) as track:
-        start = start or 0.0
-        if not 0 <= start < math.inf or not (end is None or start <= end < math.inf):
-            raise InputError(f"expected 0 <= start <= end, got start={start} and end={end}")
+        check_part(start := start or 0.0, end)
         resampler = Resampler(track.rate, target_rate)
         # Begin on an instant that both rates sample, so that a part lines up with the whole.
         shared_rate = math.gcd(resampler.from_rate, resampler.to_rate)
@@ -84,6 +82,11 @@ def read_blocks(
             raise InputError(f"it ends before start={start}")
 
 
+def check_part(start: float, end: float | None) -> None:
+    if not 0 <= start < math.inf or not (end is None or start <= end < math.inf):
+        raise InputError(f"expected 0 <= start <= end, got start={start} and end={end}")
+
+
 def duration(source: AudioSource, *, sample_rate: int | None = None) -> float:
     """The length in seconds, without decoding. A lossy file's may count a little padding."""
     with _open_track(source, sample_rate) as track:
@@ -92,18 +95,24 @@ def duration(source: AudioSource, *, sample_rate: int | None = None) -> float:
 
 @contextmanager
 def _open_track(source: AudioSource, sample_rate: int | None) -> Iterator[ArrayTrack | FileTrack]:
-    """Opens `source`, and puts its name on whatever goes wrong while it is open."""
-    name = source_name(source)
-    try:
+    with naming_errors(source):
         if is_encoded(source):
             with open_seekable(source) as file, closing(FileTrack(file)) as track:
                 yield track
         else:
             yield ArrayTrack(source, sample_rate)
+
+
+@contextmanager
+def naming_errors(source: AudioSource, kind: str = "audio") -> Iterator[None]:
+    """Puts the name of `source` on whatever goes wrong while it is read."""
+    name = source_name(source)
+    try:
+        yield
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except av.FFmpegError as error:
-        raise InputError(f"{name}: not audio, or damaged ({error.strerror})") from error
+        raise InputError(f"{name}: not {kind}, or damaged ({error.strerror})") from error
     except FileNotFoundError:
         raise InputError(f"{name}: no such file") from None
     except IsADirectoryError:

@@ -21,7 +21,6 @@ class FileTrack:
     """The first audio stream of an open file. Sample 0 is the first that a full decode gives."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        _check_size(file)
         self._file = file
         self._open()
 
@@ -65,9 +64,7 @@ class FileTrack:
             raise InputError(f"the file is cut short: {seconds:.1f} s of {declared:.1f} s")
 
     def _open(self) -> None:
-        self._file.seek(0)
-        # FFmpeg sees only this file object: with no protocol allowed, a playlist opens nothing.
-        self._container = av.open(self._file, "r", container_options={"protocol_whitelist": "none"})
+        self._container = open_container(self._file)
         if not self._container.streams.audio:
             raise InputError("it has no sound track")
         self._stream = self._container.streams.audio[0]
@@ -132,6 +129,14 @@ class FileTrack:
         # An MP3 that states its encoder's delay also states its length.
         stated = name in ("wav", "flac", "ogg", "mov") or (name == "mp3" and stream.start_time)
         return float(stream.duration * self._tick) if stated and stream.duration else None
+
+
+def open_container(file: IO[bytes]) -> av.container.InputContainer:
+    file.seek(0)
+    _check_size(file)
+    file.seek(0)
+    # FFmpeg sees only this file object: with no protocol allowed, a playlist opens nothing.
+    return av.open(file, "r", container_options={"protocol_whitelist": "none"})
 
 
 def _to_array(frame: av.AudioFrame) -> np.ndarray:

@@ -29,7 +29,7 @@ def source_name(source: AudioSource) -> str:
     if isinstance(source, _PATHS):
         return os.fspath(source)
     if isinstance(source, _BYTES):
-        return "<bytes>"
+        return getattr(source, "name", "<bytes>")
     if not is_encoded(source):
         return "<array>"
     name = getattr(source, "name", None)
@@ -57,3 +57,22 @@ def open_seekable(source: Any) -> Iterator[IO[bytes]]:
             shutil.copyfileobj(source, spool)
             spool.seek(0)
             yield spool
+
+
+class _Named(bytes):
+    """The contents of a file object, under its name."""
+
+    name: str
+
+
+def reopenable(source: AudioSource) -> AudioSource:
+    """A source that several readers can share. A file object has only one position."""
+    if not hasattr(source, "read"):
+        return source
+    try:
+        with open_seekable(source) as file:
+            contents = _Named(file.read())
+    except InputError as error:
+        raise InputError(f"{source_name(source)}: {error}") from None
+    contents.name = source_name(source)
+    return contents

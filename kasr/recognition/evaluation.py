@@ -1,14 +1,20 @@
 """Error rates and speed on transcribed recordings."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from kasr.errors import InputError
+from kasr.media import Reader
 from kasr.recognition.recognizer import Recognizer, audio_bar
 from kasr.text import ErrorCounts, error_rates
 from kasr.training.utterance import Utterance
+
+if TYPE_CHECKING:
+    from kasr.training.augment_noise import NoiseSource
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,8 @@ class Evaluation:
     hypotheses: list[str]
     problems: list[str]
     """A line for each row that could not be read. Its words count as errors."""
+    warnings: Sequence[str] = ()
+    """A line for each video that lacked a face or sound."""
 
     @property
     def wer(self) -> float:
@@ -41,12 +49,27 @@ def evaluate(
     utterances: Sequence[Utterance],
     chunk_ms: float | None = None,
     progress: bool | None = False,
+    *,
+    snr_db: float | None = None,
+    noise: "NoiseSource | None" = None,
     **options: Any,
 ) -> Evaluation:
-    """Both sides go through `Tokenizer.for_scoring`. What cannot be written is an error."""
+    """Both sides go through `Tokenizer.for_scoring`. What cannot be written is an error.
+
+    Args:
+        snr_db: Add noise, this far under each row's mean power. A row gets the same in every run.
+        noise: Where it comes from, such as a `Babble`. By default it is white to brown.
+    """
     if not utterances:
         raise InputError("There are no recordings to evaluate.")
-    recordings = (row.blocks(recognizer.sample_rate) for row in utterances)
+    if snr_db is not None and not -100 <= snr_db <= 100:
+        raise InputError(f"The SNR must be from -100 to 100 dB, not {snr_db}.")
+    recordings = (
+        row.blocks(recognizer.reader)
+        if snr_db is None
+        else noisy(row, recognizer.reader, noise, snr_db, seed)
+        for seed, row in enumerate(utterances)
+    )
     began, preparing = time.perf_counter(), recognizer.runtime.preparing_seconds
     with audio_bar(progress) as bar:
         results = list(recognizer.transcribe_each(recordings, chunk_ms, bar, **options))
@@ -58,10 +81,22 @@ def evaluate(
     languages = [chosen or result.language for result, _ in results]
     references = map(plain, (row.text for row in utterances), languages)
     rates = error_rates(references, map(plain, hypotheses, languages))
-    problems = [
-        f"{row.origin}: {error}"
-        for row, (_, error) in zip(utterances, results, strict=True)
-        if error
-    ]
+    problems, warnings = [], []
+    for row, (transcript, error) in zip(utterances, results, strict=True):
+        if error:
+            problems.append(f"{row.origin}: {error}")
+        elif transcript.warning:
+            warnings.append(f"{row.origin}: {transcript.warning}")
     audio_seconds = sum(transcript.duration for transcript, _ in results)
-    return Evaluation(rates.words, rates.characters, audio_seconds, seconds, hypotheses, problems)
+    counts = rates.words, rates.characters
+    return Evaluation(*counts, audio_seconds, seconds, hypotheses, problems, warnings)
+
+
+def noisy(
+    row: Utterance, reader: Reader, noise: "NoiseSource | None", snr_db: float, seed: int
+) -> Iterator[np.ndarray]:
+    """The row as one block: its power has to be known before noise can be added."""
+    from kasr.training import augment  # SciPy is slow to import.
+
+    source, rng = noise or augment.coloured_noise, np.random.default_rng(seed)
+    yield augment.in_noise(row.read(reader), reader.rate, source, snr_db, rng)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kasr.errors import InputError
+from kasr.media.ticks import count_streams
 from kasr.recognition.transcript import Segment, Transcript
 
 Recording = Iterable[np.ndarray]
@@ -24,6 +25,14 @@ class End:
 
     samples: int = 0
     error: InputError | None = None
+    streams: dict[str, int] | None = None
+    """Of ticks, how many had each stream."""
+
+    def count(self, block: np.ndarray) -> None:
+        self.samples += len(block)
+        if block.ndim == 2:
+            before = self.streams or {}
+            self.streams = {k: before.get(k, 0) + n for k, n in count_streams(block).items()}
 
 
 def each_recording(
@@ -36,7 +45,7 @@ def each_recording(
     def read(recording: Recording, end: End) -> Recording:
         try:
             for block in recording:
-                end.samples += len(block)
+                end.count(block)
                 on_samples(len(block))
                 yield block
         except InputError as error:
@@ -54,7 +63,9 @@ def transcripts(
     segments: list[Segment] = []
     for item in items:
         if isinstance(item, End):
-            yield Transcript(tuple(segments), item.samples / sample_rate), item.error
+            shares = {name: count / item.samples for name, count in (item.streams or {}).items()}
+            seconds = item.samples / sample_rate
+            yield Transcript(tuple(segments), seconds, shares or None), item.error
             segments = []
         elif item is not None:
             segments.append(item)

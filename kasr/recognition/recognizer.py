@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from kasr.errors import InputError
-from kasr.media import AudioSource, duration, read_blocks, source_name
+from kasr.media import AudioSource, Reader, source_name
 from kasr.recognition import flow, pipeline
 from kasr.recognition.decoding import Decoding
 from kasr.recognition.flow import Recording
@@ -29,6 +29,7 @@ class Recognizer:
     Attributes:
         decoding: The defaults of `kasr.Options`, as a dict.
         lm: The language model that searches use unless they are given another.
+        reader: Makes of a recording what the network takes.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Recognizer:
     ) -> None:
         self.runtime, self.tokenizer, self.decoding = runtime, tokenizer, dict(decoding or {})
         self.sample_rate, self.lm = runtime.geometry.sample_rate, lm
+        self.reader = Reader.of(runtime.geometry)
 
     def transcribe(
         self,
@@ -47,6 +49,7 @@ class Recognizer:
         *,
         sample_rate: int | None = None,
         channel: int | None = None,
+        cropped: bool | None = None,
         chunk_ms: float | None = None,
         progress: bool = False,
         **options: Any,
@@ -57,6 +60,7 @@ class Recognizer:
             audio: A path, the bytes of a file, a binary file object, or samples.
             sample_rate: The rate of samples. A file knows its own.
             channel: The channel to take, from 0. By default all are mixed.
+            cropped: Whether a video shows only a mouth. By default, one of up to 128 pixels does.
             chunk_ms: Hear the audio in chunks, as a stream would. By default, in full context.
             progress: Whether to show a progress bar on standard error.
             options: See `kasr.Options`.
@@ -67,7 +71,7 @@ class Recognizer:
         many = _is_many(audio)
         sources: Any = audio if many else [audio]
         recordings = (
-            read_blocks(source, self.sample_rate, sample_rate=sample_rate, channel=channel)
+            self.reader.blocks(source, sample_rate=sample_rate, channel=channel, cropped=cropped)
             for source in sources
         )
         with audio_bar(progress) as bar:
@@ -132,9 +136,10 @@ class Recognizer:
         """The times of the words of a known transcript, for up to ten minutes of audio."""
         tokens, name = self.tokenizer.encode(text), source_name(audio)
         # The lattice has a cell for each frame and token, so it grows with the square of time.
-        if (seconds := duration(audio, sample_rate=sample_rate)) > _LONGEST_ALIGNMENT_SECONDS:
+        seconds = self.reader.duration(audio, sample_rate=sample_rate)
+        if seconds > _LONGEST_ALIGNMENT_SECONDS:
             raise InputError(f"{name}: {seconds:.0f} s is too long to align; the limit is 600 s")
-        blocks = read_blocks(audio, self.sample_rate, sample_rate=sample_rate, channel=channel)
+        blocks = self.reader.blocks(audio, sample_rate=sample_rate, channel=channel)
         log_probs = pipeline.posteriors(self.runtime, blocks)
         if (path := best_path(log_probs, tokens)) is None:
             raise InputError(f"{name}: the text is too long to be said in {seconds:.2f} s")

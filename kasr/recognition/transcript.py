@@ -2,13 +2,16 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from kasr.errors import InputError
 from kasr.recognition import subtitles
 from kasr.text import join_words
+
+_LACKS = {"audio": "no sound", "video": "no face"}
+_SENSES = {"audio": "the sound", "video": "the lips"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Transcript:
     segments: Sequence[Segment]
     duration: float
     """The seconds of audio that were heard."""
+    streams: Mapping[str, float] | None = None
+    """From an audio-visual model: the share of that time in which it had "audio" and "video"."""
 
     @property
     def text(self) -> str:
@@ -80,6 +85,17 @@ class Transcript:
                 for score, *texts in heapq.nlargest(size, pairs)
             ]
         return best
+
+    @property
+    def warning(self) -> str | None:
+        """What an audio-visual model had to do without, if that was over a tenth of the time."""
+        lacks = [
+            _LACKS[name] + (f" {1 - share:.0%} of the time" if share else "")
+            for name, share in (self.streams or {}).items()
+            if share < 0.9
+        ]
+        used = [_SENSES[name] for name, share in (self.streams or {}).items() if share]
+        return f"{' and '.join(lacks)}; used {' and '.join(used) or 'nothing'}" if lacks else None
 
     def srt(self) -> str:
         return subtitles.srt(segment.words for segment in self.segments)

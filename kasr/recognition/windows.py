@@ -33,7 +33,7 @@ def cut(
         longest: From a window's first frame, the most samples that need no cut.
         divide: From more samples than that, how many make a window and the frames to move on by.
     """
-    start, held, count = 0, [np.zeros(0, np.float32)], 0
+    start, held, count = 0, [], 0
     for block in blocks:
         held.append(block)
         count += len(block)
@@ -43,7 +43,7 @@ def cut(
             yield Window(start, samples[:length])
             start, held = start + advance, [samples[advance * hop :]]
             count = len(held[0])
-    yield Window(start, np.concatenate(held))
+    yield Window(start, np.concatenate(held or [np.zeros(0, np.float32)]))
 
 
 def cut_windows(blocks: Iterable[np.ndarray], geometry: Geometry) -> Iterator[Window]:

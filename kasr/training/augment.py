@@ -1,14 +1,16 @@
-"""Random changes to a waveform that leave its words alone."""
+"""Random changes to a recording that leave its words alone."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import soxr
 from scipy import signal
 
 from kasr.errors import InputError
-from kasr.training.augment_noise import NoiseRecordings, NoiseSource, coloured_noise
+from kasr.media.ticks import SOUND_RATE, Clip
+from kasr.training.augment_noise import Babble, NoiseRecordings, NoiseSource, coloured_noise
+from kasr.training.augment_video import at_speed, move_camera, without
 
 Range = tuple[float, float]
 
@@ -25,6 +27,9 @@ class Augmentation:
         noise: A manifest or folder of noise recordings. Without one, white to brown noise.
         snr_db: The power of the speech over that of the noise.
         gain_db: Change of level, stopping short of clipping.
+        babble: A manifest or folder of speech, to mix in as a crowd at `babble_snr_db`.
+        camera_probability: Of shifting, zooming, tilting and mirroring a video.
+        drop_probability: Of hiding one stream, either as often, from a model that has both.
     """
 
     speed: Range = (0.9, 1.1)
@@ -37,6 +42,11 @@ class Augmentation:
     telephone_probability: float = 0.1
     gain_db: Range = (-15.0, 6.0)
     gain_probability: float = 0.5
+    babble: str | os.PathLike[str] | None = None
+    babble_snr_db: Range = (-10.0, 20.0)
+    babble_probability: float = 0.7
+    camera_probability: float = 0.9
+    drop_probability: float = 0.3
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -51,6 +61,8 @@ class Augmentation:
         self._draw_noise: NoiseSource
         source = coloured_noise if self.noise is None else NoiseRecordings(self.noise)
         object.__setattr__(self, "_draw_noise", source)
+        self._draw_babble: NoiseSource | None
+        object.__setattr__(self, "_draw_babble", self.babble and Babble(self.babble, seconds=240))
 
     @property
     def speed_limits(self) -> Range:
@@ -65,18 +77,37 @@ class Augmentation:
         rng: np.random.Generator,
         max_length: int | None = None,
     ) -> np.ndarray:
-        """A changed copy of mono `samples`, slowed no further than fits in `max_length`."""
+        """A changed copy of mono `samples` or ticks, slowed no further than fits `max_length`."""
         if not len(samples):
             return samples
+        speed = None
         if rng.random() < self.speed_probability:
-            slowest = len(samples) / max_length if max_length else 0
-            samples = change_speed(samples, max(rng.uniform(*self.speed), slowest))
+            speed = max(rng.uniform(*self.speed), len(samples) / max_length if max_length else 0)
+        if samples.ndim == 2:
+            clip = Clip.of(samples)
+            return self._video(at_speed(clip, speed) if speed else clip, rng).ticks()
+        return self._sound(change_speed(samples, speed) if speed else samples, rate, rng)
+
+    def _video(self, clip: Clip, rng: np.random.Generator) -> Clip:
+        if clip.sound is not None:
+            sound = self._sound(clip.sound.ravel(), SOUND_RATE, rng)
+            clip = replace(clip, sound=sound.reshape(clip.sound.shape))
+        if clip.mouths is not None and rng.random() < self.camera_probability:
+            clip = replace(clip, mouths=move_camera(clip.mouths, rng))
+        if clip.present.any(axis=0).all() and rng.random() < self.drop_probability:
+            clip = without(clip, rng.integers(2))
+        return clip
+
+    def _sound(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
         if rng.random() < self.reverb_probability:
             response = room_response(rng.uniform(*self.reverb_seconds), rate, rng)
             samples = reverberate(samples, response)
         if rng.random() < self.noise_probability:
             noise = self._draw_noise(len(samples), rate, rng)
             samples = add_noise(samples, noise, rng.uniform(*self.snr_db))
+        if self._draw_babble and rng.random() < self.babble_probability:
+            babble = self._draw_babble(len(samples), rate, rng)
+            samples = add_noise(samples, babble, rng.uniform(*self.babble_snr_db))
         if rng.random() < self.telephone_probability:
             samples = telephone(samples, rate)
         if rng.random() < self.gain_probability:
@@ -105,6 +136,20 @@ def reverberate(samples: np.ndarray, response: np.ndarray) -> np.ndarray:
 
 def add_noise(samples: np.ndarray, noise: np.ndarray, snr_db: float) -> np.ndarray:
     return samples + noise * (_rms(samples) / _rms(noise) * 10 ** (-snr_db / 20))
+
+
+def in_noise(
+    samples: np.ndarray, rate: int, source: NoiseSource, snr_db: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Samples, or ticks, with noise at an SNR over their whole length, scaled so as not to clip."""
+    if samples.ndim == 2:
+        if (clip := Clip.of(samples)).sound is None:
+            return samples
+        sound = in_noise(clip.sound.ravel(), SOUND_RATE, source, snr_db, rng)
+        return replace(clip, sound=sound.reshape(clip.sound.shape)).ticks()
+    if len(samples):
+        samples = add_noise(samples, source(len(samples), rate, rng), snr_db)
+    return (samples / np.abs(samples).max(initial=1.0)).astype(np.float32)
 
 
 def telephone(samples: np.ndarray, rate: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from kasr.errors import InputError
-from kasr.media import duration
+from kasr.media import Reader
 from kasr.training.utterance import Utterance
 
 # Verifying decodes this much of a file's end: all of a clip, and enough to find a long file cut.
@@ -26,7 +26,7 @@ class TextEncoder(Protocol):
 
 
 class SpeechModel(Protocol):
-    """What a dataset needs to know of the model that it feeds."""
+    """What a dataset needs to know of the model that it feeds. It may have a `sample_shape`."""
 
     @property
     def sample_rate(self) -> int: ...
@@ -74,11 +74,12 @@ class Checks:
     def _measure(self, utterance: Utterance) -> float | InputError:
         """The seconds in the whole recording, or why it cannot be read."""
         try:
-            seconds = duration(utterance.audio, sample_rate=utterance.sample_rate)
+            reader = Reader.of(self.model)
+            seconds = reader.duration(utterance.audio, sample_rate=utterance.sample_rate)
             if not self.verify:
                 return seconds
-            start, rate = int(max(seconds - _VERIFIED_SECONDS, 0)), self.model.sample_rate
-            return start + len(replace(utterance, start=start, end=None).read(rate)) / rate
+            start = int(max(seconds - _VERIFIED_SECONDS, 0))
+            return start + len(replace(utterance, start=start, end=None).read(reader)) / reader.rate
         except InputError as error:
             return error
 
@@ -119,4 +120,4 @@ def _recording(utterance: Utterance) -> Hashable:
     """Equal for rows that point into the same recording, so that it is opened once."""
     audio = utterance.audio
     identity = os.fspath(audio) if isinstance(audio, str | os.PathLike) else id(audio)
-    return identity, utterance.channel, utterance.sample_rate
+    return identity, utterance.channel, utterance.sample_rate, utterance.cropped

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from kasr.errors import InputError
+from kasr.media import Reader
 from kasr.training.augment import Augmentation
 from kasr.training.buckets import make_buckets, plan_epoch
 from kasr.training.checks import Checks, SpeechModel
@@ -22,6 +23,7 @@ class SpeechDataset(OrderedDataset):
 
     A batch is `({"samples": (B, S), "sample_lengths": (B,), "tokens": (B, U), "token_lengths":
     (B,)},)`, padded with zeros. Each bucket has one shape; rows that only fill it have length 0.
+    For an audio-visual model, "samples" are ticks, `(B, S, width)`.
     A batch depends on the seed, the epoch and its index, and on nothing else.
 
     Args:
@@ -77,7 +79,7 @@ class SpeechDataset(OrderedDataset):
                 "and seed at least 0"
             )
         self._augment = Augmentation() if augment is True else augment or None
-        self._rate, self._shuffle, self._seed = model.sample_rate, shuffle, seed
+        self._reader, self._shuffle, self._seed = Reader.of(model), shuffle, seed
         self._on_error = on_error
         slowest, fastest = self._augment.speed_limits if self._augment else (1.0, 1.0)
 
@@ -92,7 +94,7 @@ class SpeechDataset(OrderedDataset):
         lengths = np.array([example.length for example in self._examples])
         self._buckets = make_buckets(
             lengths,
-            batch_seconds * self._rate,
+            batch_seconds * self._reader.rate,
             max_buckets,
             batch_multiple,
             slowest,
@@ -113,7 +115,7 @@ class SpeechDataset(OrderedDataset):
         number, clips = self._plan(epoch)[index]
         size, width = self._buckets[number].batch_size, self._buckets[number].width
         batch: dict[str, np.ndarray] = {
-            "samples": np.zeros((size, width), np.float32),
+            "samples": np.zeros((size, width, *self._reader.shape), np.float32),
             "sample_lengths": np.zeros(size, np.int32),
             "tokens": np.zeros((size, self._token_widths[number]), np.int32),
             "token_lengths": np.zeros(size, np.int32),
@@ -136,14 +138,14 @@ class SpeechDataset(OrderedDataset):
     def _load(self, clip: int, epoch: int, width: int) -> np.ndarray:
         utterance = self.utterances[clip]
         try:
-            samples = utterance.read(self._rate)[:width]
+            samples = utterance.read(self._reader)[:width]
         except InputError as error:  # Damage deep in a long file, or a file changed since.
             if self._on_error == "raise":
                 raise InputError(f"{utterance.origin}: {error}") from None
             warnings.warn(f"Left out {utterance.origin}: {error}", stacklevel=1)
             return np.zeros(0, np.float32)
         if self._augment:
-            samples = self._augment(samples, self._rate, self._rng(epoch, clip), width)
+            samples = self._augment(samples, self._reader.rate, self._rng(epoch, clip), width)
         return samples[:width]
 
     def _report(self, total: int) -> None:

@@ -18,6 +18,7 @@ COLUMNS = {
     "end": "end endtime stop",
     "duration": "duration",
     "channel": "channel",
+    "cropped": "cropped",
 }
 _SECONDS_UNIT = re.compile(r"[(\[ _](s|secs?|seconds)[)\]]?$")
 _OTHER_UNIT = re.compile(r"(start|begin|offset|end|stop)(time)?(ms|msec|min|samples?|frames?)")
@@ -64,6 +65,7 @@ def to_utterance(row: Mapping[str, Any], origin: str, folder: Path, need_text: b
         end=end,
         channel=_parse_channel(row.get("channel"), origin),
         origin=origin,
+        cropped=_parse_flag(row.get("cropped"), "cropped", origin),
     )
 
 
@@ -78,6 +80,14 @@ def parse_seconds(value: object, field: str, origin: str) -> float | None:
     if len(parts) > 3 or "-" in written[:1] or not all(0 <= part < math.inf for part in parts):
         raise InputError(f"{origin}: {field} is {written!r}; expected seconds, such as 75.5")
     return sum(part * 60**place for place, part in enumerate(reversed(parts)))
+
+
+def _parse_flag(value: object, field: str, origin: str) -> bool | None:
+    if value is None or not (written := str(value).strip().lower()):
+        return None
+    if written not in ("true", "false", "1", "0"):
+        raise InputError(f"{origin}: {field} is {written!r}; expected true or false")
+    return written in ("true", "1")
 
 
 def _parse_channel(value: object, origin: str) -> int | None:

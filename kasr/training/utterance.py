@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from kasr.media import AudioSource, read_audio, read_blocks
+from kasr.media import AudioSource, Reader
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,7 @@ class Utterance:
         channel: The channel to take, from 0; by default all are mixed.
         origin: Where the row was written, for messages: "train.csv:12".
         sample_rate: The rate of `audio`, if it is samples.
+        cropped: Whether a video shows only a mouth; by default, a small one does.
     """
 
     audio: AudioSource
@@ -30,14 +30,15 @@ class Utterance:
     channel: int | None = None
     origin: str = ""
     sample_rate: int | None = None
+    cropped: bool | None = None
 
-    def read(self, target_rate: int = 16000) -> np.ndarray:
-        """Float32 mono samples."""
-        return read_audio(self.audio, target_rate, **self._part())
+    def read(self, reader: Reader | int = 16000) -> np.ndarray:
+        """Float32 mono samples at a rate, or whatever a `Reader` makes of the recording."""
+        reader = reader if isinstance(reader, Reader) else Reader(reader)
+        return reader.join(self.blocks(reader))
 
-    def blocks(self, target_rate: int = 16000) -> Iterator[np.ndarray]:
+    def blocks(self, reader: Reader | int = 16000) -> Iterator[np.ndarray]:
         """The same, a little at a time."""
-        return read_blocks(self.audio, target_rate, **self._part())
-
-    def _part(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("sample_rate", "channel", "start", "end")}
+        reader = reader if isinstance(reader, Reader) else Reader(reader)
+        names = "sample_rate", "channel", "start", "end", "cropped"
+        return reader.blocks(self.audio, **{name: getattr(self, name) for name in names})
