@@ -15,12 +15,13 @@ from kasr.recognition.options import Options
 if TYPE_CHECKING:
     from kasr.models import SpeechModel
     from kasr.recognition.recognizer import Recognizer
+    from kasr.recognition.stream import feed_streams
 
-__all__ = ["InputError", "KasrError", "Options", "PresetError", "from_preset", "list_presets"]
+__all__ = ["InputError", "KasrError", "Options", "PresetError", "feed_streams", "from_preset", "list_presets"]
 
 RUNTIMES = ("keras", "int8")
 
-_SUBPACKAGES = ("layers", "losses", "media", "models", "plots", "search", "text", "training")
+_SUBPACKAGES = ("export", "layers", "losses", "media", "models", "plots", "search", "text", "training")
 
 backend.choose()
 
@@ -49,4 +50,6 @@ def from_preset(handle: str | os.PathLike[str], runtime: str = "keras") -> Any:
 def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return importlib.import_module(f"kasr.{name}")
+    if name == "feed_streams":
+        return importlib.import_module("kasr.recognition.stream").feed_streams
     raise AttributeError(f"module 'kasr' has no attribute {name!r}")

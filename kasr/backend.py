@@ -109,6 +109,60 @@ def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> Tensor
     return centred / tf.sqrt(variance + epsilon) * gamma + beta
 
 
+def scan(step: Callable[[Any, Any], Any], start: Any, inputs: Any) -> Any:
+    """Every state of `state = step(state, input)`, stacked along the inputs' first axis."""
+    import keras
+
+    if name() == "tensorflow":  # Keras's own scan has no gradient under XLA.
+        import tensorflow as tf
+
+        def same_shapes(state: Any, own: Any) -> Any:
+            return tf.nest.map_structure(
+                lambda new, old: tf.ensure_shape(new, old.shape), step(state, own), start
+            )
+
+        return tf.scan(same_shapes, inputs, start)
+    return keras.ops.scan(lambda state, own: (step(state, own),) * 2, start, inputs)[1]
+
+
+def in_blocks(
+    function: Callable[[Tensor, Tensor], Tensor], x: Tensor, shared: Tensor, size: int
+) -> Tensor:
+    """`function(x, shared)`, which treats each step of `(batch, steps, width)` by itself, `size`
+    steps at a time. Its intermediate results are not kept, but computed again for the gradient."""
+    import keras
+    from keras import ops
+
+    (batch, steps, _), width = ops.shape(x), x.shape[-1]
+    count = (steps + size - 1) // size
+    padded = ops.pad(x, [[0, 0], [0, size], [0, 0]])[:, : count * size]
+    blocks = ops.swapaxes(ops.reshape(padded, (batch, count, size, width)), 0, 1)
+    if name() == "tensorflow":
+        import tensorflow as tf
+
+        again = tf.recompute_grad(function)
+        results = tf.map_fn(lambda own: again(own, shared), blocks, fn_output_signature="float32")
+    else:
+        results = ops.map(lambda own: keras.remat(function)(own, shared), blocks)
+    rest = ops.shape(results)[3:]
+    return ops.reshape(ops.swapaxes(results, 0, 1), (batch, count * size, *rest))[:, :steps]
+
+
+def fused_lstm(x: Tensor, kernel: Tensor, recurrent_kernel: Tensor, bias: Tensor) -> Tensor | None:
+    """PyTorch's one call for a whole LSTM. `None` on backends that compile a loop instead."""
+    if name() != "torch" or x.is_meta:
+        return None
+    import torch
+    from keras import ops
+
+    kernel, recurrent_kernel, bias = (
+        ops.cast(w, x.dtype) for w in (kernel, recurrent_kernel, bias)
+    )
+    weights = [kernel.T.contiguous(), recurrent_kernel.T.contiguous(), bias, torch.zeros_like(bias)]
+    start = [x.new_zeros(1, len(x), len(recurrent_kernel))] * 2
+    return torch.lstm(x, start, weights, True, 1, 0.0, torch.is_grad_enabled(), False, True)[0]
+
+
 @dataclass(frozen=True)
 class Compiled:
     run: Callable[..., Any]

@@ -25,15 +25,16 @@ def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
         preset_option,
         click.option(
             "--runtime",
-            type=click.Choice(kasr.RUNTIMES),
-            help="int8 is the fastest on a processor; keras runs on its backend, and on a GPU. "
+            type=click.Choice([*kasr.RUNTIMES, "bundle"]),
+            help="int8 is the fastest on a processor; keras runs on its backend, and on a GPU; "
+            "bundle takes --preset for a folder that `kasr export` wrote. "
             "[default: int8, if the preset can be exported]",
         ),
         click.option("--mode", type=click.Choice(MODES), help="[default: the preset's]"),
         click.option("--beam-size", type=int, help="[default: the preset's]"),
         click.option("--language", help="For Whisper, a code such as fr. [default: detected]"),
         click.option("--translate", is_flag=True, help="Have Whisper write English."),
-        click.option("--lm", help="An ARPA or .npz language model. [default: the preset's]"),
+        click.option("--lm", help="A language model's file or preset. [default: the preset's]"),
         click.option("--lm-weight", type=float, help="0 leaves it out. [default: the preset's]"),
         click.option(
             "--hotword",
@@ -71,7 +72,10 @@ def open_recognizer(handle: str, runtime: str | None) -> "Recognizer":
     from kasr import export
     from kasr.hub.preset import Preset
 
+    if runtime == "bundle":
+        return export.open_bundle(handle)
     preset = Preset.open(handle)
+    preset.check_recognises()
     if runtime == "int8" or (runtime is None and export.graphs.available(preset)):
         return export.load(preset)
     import_keras()

@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,10 @@ from kasr.recognition.kinds import geometry_of
 
 BUNDLED = Path(__file__).with_name("bundled")
 
-_REVISION = 1  # Raise it when the layers' arithmetic or the quantisation changes.
+ENCODER_METHODS = ("encode", "frontend_step", "encoder_step")
+"""In a model that streams these have a file of their own, which all heads on an encoder share."""
+
+_REVISION = 1  # Raise it when the layers' arithmetic changes.
 _TRAINING_ONLY = (
     "spec_augment",
     "ctc_weight",
@@ -29,13 +33,26 @@ _TRAINING_ONLY = (
     "label_divergence",
     "training_chunks",
     "reverse_loss_weight",
+    "best_alignment",
 )
 
 
 def file_name(preset: Preset) -> str:
-    settings = {k: v for k, v in preset.config["model"].items() if k not in _TRAINING_ONLY}
+    return _name(preset, preset.config["family"], preset.config["model"].keys() - _TRAINING_ONLY)
+
+
+def encoder_file_name(preset: Preset) -> str:
+    return _name(preset, "encoder", preset.config["model"].keys() & {"frontend", "encoder"})
+
+
+def _name(preset: Preset, kind: str, keys: Iterable[str]) -> str:
+    settings = {key: preset.config["model"][key] for key in keys}
     described = json.dumps([_REVISION, settings, preset.tokenizer().size], sort_keys=True)
-    return f"{preset.config['family']}-{hashlib.sha256(described.encode()).hexdigest()[:16]}.zip"
+    return f"{kind}-{hashlib.sha256(described.encode()).hexdigest()[:16]}.zip"
+
+
+def find(name: str, write: Callable[[Path], object]) -> Path:
+    return BUNDLED / name if (BUNDLED / name).exists() else files.cached(name, write)
 
 
 def available(preset: Preset) -> bool:
@@ -52,18 +69,24 @@ class Graphs:
     geometry: Any
     shapes: dict[str, tuple[int, ...]]
     """Those of the weights."""
+    encoder: Path | None
+    """The file of `ENCODER_METHODS`, if they have one."""
 
     @classmethod
     def of(cls, preset: Preset) -> "Graphs":
-        path = BUNDLED / file_name(preset)
-        if not path.exists():
-            path = files.cached(path.name, lambda target: trace(preset, target))
-        with zipfile.ZipFile(path) as archive:
+        def retrace(target: Path) -> None:
+            trace(preset, target)
+
+        with zipfile.ZipFile(path := find(file_name(preset), retrace)) as archive:
             index = json.loads(archive.read("index.json"))
-        return cls(path, geometry_of(index["geometry"]), index["shapes"])
+        encoder = find(index["encoder"], retrace) if "encoder" in index else None
+        return cls(path, geometry_of(index["geometry"]), index["shapes"], encoder)
+
+    def file(self, method: str) -> Path:
+        return self.encoder if self.encoder and method in ENCODER_METHODS else self.path
 
     def read(self, method: str) -> bytes:
-        with zipfile.ZipFile(self.path) as archive:
+        with zipfile.ZipFile(self.file(method)) as archive:
             return archive.read(f"{method}.onnx")
 
 

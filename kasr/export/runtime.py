@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,27 +12,22 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from kasr import files
-from kasr.export.graphs import Graphs
-from kasr.hub import weights
-from kasr.hub.preset import Preset
 from kasr.recognition.network import Network
 from kasr.search import host
 
 
 class OnnxRuntime:
-    """A `Runtime` that quantises each graph when it is first needed, and keeps it in the cache."""
+    """A `Runtime`. `read(method, load)` gives what `load` makes of that method's file."""
 
     # A clip on each core keeps them busier than one batch spread over all, and needs no padding.
     batch_size = 1
     static_shapes = compiles_searches = False
 
-    def __init__(self, graphs: Graphs, preset: Preset) -> None:
-        self._graphs, self._preset = graphs, preset
-        self._name = f"{preset.fingerprint()}-{graphs.path.stem}-{onnxruntime.__version__}"
-        self._sessions: dict[str, onnxruntime.InferenceSession] = {}
+    def __init__(self, geometry: Any, read: Callable[[str, Callable[[Path], Any]], Any]) -> None:
+        self._read = read
+        self._sessions: dict[str, tuple[onnxruntime.InferenceSession, dict[str, Any]]] = {}
         self._lock = threading.Lock()
-        self.geometry, self.preparing_seconds = graphs.geometry, 0.0
+        self.geometry, self.preparing_seconds = geometry, 0.0
         self._cores = _cores()
         self.workers = min(self._cores, 4)
         methods = {name: partial(self._run, name) for name in self.geometry.signatures()}
@@ -41,44 +36,39 @@ class OnnxRuntime:
     def search(self, function: Callable[..., Any], settings: Any, *arrays: np.ndarray) -> Any:
         return function(host, self.network, settings, *arrays)
 
-    def model_file(self, method: str) -> Path:
-        return files.cached(*self._cache_entry(method))
-
-    def _cache_entry(self, method: str) -> tuple[str, Callable[[Path], None]]:
-        def write(target: Path) -> None:
-            # Only a first run pays for importing onnx.
-            from kasr.export.quantize import write_model
-
-            tensors = self._preset.weights()
-            weights.check(tensors, self._graphs.shapes, self._preset.handle)
-            write_model(self._graphs.read(method), tensors, target)
-
-        return f"{self._name}-{method}.onnx", write
-
     def _run(self, method: str, *arguments: np.ndarray) -> Sequence[np.ndarray]:
-        session = self._sessions.get(method) or self._open(method)
-        return session.run(None, {f"argument_{i}": np.asarray(a) for i, a in enumerate(arguments)})
+        session, fixed = self._sessions.get(method) or self._open(method)
+        given = {f"argument_{i}": np.asarray(argument) for i, argument in enumerate(arguments)}
+        return session.run(None, given | fixed)
 
-    def _open(self, method: str) -> onnxruntime.InferenceSession:
+    def _open(self, method: str) -> tuple[onnxruntime.InferenceSession, dict[str, Any]]:
         with self._lock:
             if method not in self._sessions:
-                began, options = time.perf_counter(), onnxruntime.SessionOptions()
-                options.intra_op_num_threads, options.log_severity_level = self._cores, 3
-                is_live = method in ("frontend_step", "encoder_step")
+                began = time.perf_counter()
                 # A pattern keeps a block for each new length. Only a stream's stay the same.
-                options.enable_mem_pattern = is_live
-                options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-                options.graph_optimization_level = (
-                    onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-                )
-                self._sessions[method] = files.read_cached(
-                    *self._cache_entry(method),
-                    lambda path: onnxruntime.InferenceSession(
-                        path, options, providers=["CPUExecutionProvider"]
-                    ),
-                )
+                is_live = method in ("frontend_step", "encoder_step")
+                session = self._read(method, partial(_session, cores=self._cores, pattern=is_live))
+                fixed = {value.name: levels() for value in session.get_overridable_initializers()}
+                self._sessions[method] = session, fixed
                 self.preparing_seconds += time.perf_counter() - began
         return self._sessions[method]
+
+
+@cache
+def levels() -> np.ndarray:
+    """127 if this processor multiplies whole bytes exactly, and otherwise 63."""
+    probe = _session(Path(__file__).with_name("bundled") / "probe.onnx")
+    (sums,) = probe.run(None, {"x": np.full((8, 64), 255, np.uint8)})
+    return np.array(127 if (sums == 64 * 255 * 127).all() else 63, np.float32)
+
+
+def _session(path: Path, cores: int = 1, pattern: bool = False) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = cores, 3
+    options.enable_mem_pattern = pattern
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def _cores() -> int:

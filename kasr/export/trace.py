@@ -7,6 +7,7 @@ import dataclasses
 import json
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +18,41 @@ import tf2onnx
 
 from kasr import models
 from kasr.backend import Spec
+from kasr.errors import InputError
+from kasr.export import graphs
 from kasr.hub.preset import Preset
 from kasr.models import variables
 
 _OPSET = 18
 
 
-def write_graphs(model: models.SpeechModel, target: Path) -> None:
+def write_graphs(preset: Preset, target: Path) -> None:
+    """The file that `target` is named after: the family's, or its encoder's."""
+    model, encoder = models.skeleton(preset), graphs.encoder_file_name(preset)
+    if not isinstance(model, models.SpeechModel):
+        raise InputError("it recognises no speech")
     shapes = {name: tuple(variable.shape) for name, variable in variables.named(model).items()}
     index = {"geometry": dataclasses.asdict(model.geometry), "shapes": shapes}
-    with zipfile.ZipFile(target, "w") as archive:
+    methods = model.geometry.signatures()
 
-        def add(name: str, content: str | bytes) -> None:
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_LZMA)
+    def write(methods: dict[str, list[Spec]], path: Path) -> None:
+        with zipfile.ZipFile(path, "w") as archive:
+            contents = {
+                f"{k}.onnx": trace(model, k, v).SerializeToString() for k, v in methods.items()
+            }
+            for name, content in {"index.json": json.dumps(index).encode(), **contents}.items():
+                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_LZMA)
 
-        add("index.json", json.dumps(index))
-        for method, signature in model.geometry.signatures().items():
-            add(f"{method}.onnx", trace(model, method, signature).SerializeToString())
+    if isinstance(model, models.EncoderModel) and model.geometry.streams:
+        shared, index["encoder"] = (
+            {name: methods.pop(name) for name in graphs.ENCODER_METHODS},
+            encoder,
+        )
+        if target.name.endswith(encoder):
+            methods = shared
+        else:
+            graphs.find(encoder, partial(write, shared))
+    write(methods, target)
 
 
 def trace(model: models.SpeechModel, method: str, signature: list[Spec]) -> onnx.ModelProto:
@@ -56,8 +75,11 @@ def trace(model: models.SpeechModel, method: str, signature: list[Spec]) -> onnx
         output_names=[tensor.name for tensor in function.outputs],
         tensors_to_rename={name: spec.name for name, spec in zip(inputs, specs, strict=True)},
     )
+    for node in graph.get_nodes():
+        if node.type == "Identity":  # Once a loop's list of inputs, and still holding their shape.
+            graph.replace_inputs(node, node.input[:1])
     return graph.make_model(method)
 
 
 if __name__ == "__main__":
-    write_graphs(models.skeleton(Preset.open(sys.argv[1])), Path(sys.argv[2]))
+    write_graphs(Preset.open(sys.argv[1]), Path(sys.argv[2]))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 CONFIG, TOKENIZER, WEIGHTS, CARD = "config.json", "tokenizer.json", "model.safetensors", "README.md"
-LANGUAGE_MODEL = "ngrams.npz"
+NGRAMS, RECURRENT_LM = "ngrams.npz", "recurrent_lm.safetensors"
 
 
 def folders() -> dict[str, Path]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +15,17 @@ from safetensors.numpy import save_file
 from kasr import files
 from kasr.errors import InputError, PresetError
 from kasr.hub import card, catalogue, foreign, remote, wav2vec2, weights
-from kasr.hub.catalogue import CARD, CONFIG, LANGUAGE_MODEL, TOKENIZER, WEIGHTS
+from kasr.hub.catalogue import CARD, CONFIG, NGRAMS, RECURRENT_LM, TOKENIZER, WEIGHTS
 from kasr.hub.foreign import Checkpoint
 from kasr.hub.weights import Weights
 from kasr.text import Tokenizer
 from kasr.text.ngrams import NGramModel
+from kasr.text.recurrent import RecurrentModel
 
 FORMAT = 1
+
+LanguageModel = NGramModel | RecurrentModel
+LANGUAGE_MODELS: dict[Any, str] = {NGramModel: NGRAMS, RecurrentModel: RECURRENT_LM}
 
 _CONVERTERS = {"wav2vec2": wav2vec2.convert}
 _MOST_BASES = 8
@@ -42,7 +46,7 @@ class Preset:
     def open(cls, handle: str | os.PathLike[str], _depth: int = 0) -> "Preset":
         """Find a bundled preset's name, a folder, a checkpoint, or "hf://user/repo[@revision]"."""
         folder = _find(handle)
-        if checkpoint := Checkpoint.at(folder):
+        if not _is_preset(folder) and (checkpoint := Checkpoint.at(folder)):
             config = {"format": FORMAT, **checkpoint.config()}
             if str(handle).startswith(remote.SCHEME):
                 repo = str(handle).removeprefix(remote.SCHEME).partition("@")[0]
@@ -89,11 +93,17 @@ class Preset:
             lambda path: Tokenizer.from_config(_read_json(path)),
         )
 
-    def language_model(self) -> NGramModel | None:
-        if not self.config.get("language_model"):
+    def language_model(self) -> LanguageModel | None:
+        """The one that it is, or that its searches use."""
+        if self.config["family"] == "rnn_lm":
+            return RecurrentModel(self.tokenizer(), self.weights())
+        if not (named := self.config.get("language_model")):
             return None
+        if named == "base" and self.base:
+            return self.base.language_model()
+        kind = RecurrentModel if named == "recurrent" else NGramModel
         try:
-            return NGramModel.load(self.folder / LANGUAGE_MODEL)
+            return kind.load(self.folder / LANGUAGE_MODELS[kind])
         except InputError as error:
             raise PresetError(str(error)) from error
 
@@ -118,18 +128,38 @@ class Preset:
         if "base" not in self.config:
             return weights.read(self.folder / WEIGHTS)
 
-        def merge() -> Weights:
-            delta = weights.read(self.folder / WEIGHTS)
-            pinned = self.config["base"].get("fingerprint")
-            if self.base and pinned and pinned != self.base.fingerprint():
-                raise PresetError(
-                    f"{self.handle} holds only its differences from {self.base.handle}, whose "
-                    "weights have changed since. Put the original back."
-                )
+        def merge(delta: Weights) -> Weights:
             base = self.base.weights() if self.base else foreign_weights(self.config["base"])
+            if (parts := self.config["base"].get("parts")) is not None:
+                base = {name: base[name] for name in base if weights.part(name) in parts}
             return weights.apply_delta(base, delta, self.folder / WEIGHTS)
 
-        return self._cached_weights(merge)
+        self.check_base()
+        delta = weights.read(self.folder / WEIGHTS)
+        if self.base and not any(name.endswith(weights.LORA_A) for name in delta):
+            return merge(delta)  # Nothing to compute, so nothing worth a second copy of the base.
+        return self._cached_weights(lambda: merge(delta))
+
+    def holder_of(self, parts: Sequence[str]) -> "Preset":
+        """The furthest base whose weights for these parts are this preset's, or else itself."""
+        if not self.base or not set(parts) <= set(self.config["base"].get("parts", parts)):
+            return self
+        own = set(map(weights.part, weights.read(self.folder / WEIGHTS)))
+        return self.base.holder_of(parts) if own.isdisjoint(parts) else self
+
+    def check_recognises(self) -> None:
+        if self.config["family"] == "rnn_lm":
+            raise PresetError(f"{self.handle} is a language model. Give it as lm=, or --lm.")
+
+    def check_base(self) -> None:
+        pinned = self.config.get("base", {}).get("fingerprint")
+        if self.base and pinned and pinned != self.base.fingerprint():
+            raise PresetError(
+                f"{self.handle} holds only its differences from {self.base.handle}, whose "
+                "weights have changed since. Put the original back."
+            )
+        if self.base:
+            self.base.check_base()
 
     def _cached_weights(self, make: Callable[[], Weights]) -> Weights:
         name = f"{self.fingerprint()}.safetensors"
@@ -162,11 +192,12 @@ def write_preset(
     config: dict[str, Any],
     tokenizer: Tokenizer,
     tensors: Weights,
-    lm: NGramModel | None = None,
+    lm: LanguageModel | None = None,
 ) -> None:
     """Write a preset's files. None replaces an older one until all are complete."""
     folder, config = Path(folder).expanduser(), {"format": FORMAT, **config}
-    config = config | ({"language_model": True} if lm else {})
+    if lm:
+        config["language_model"] = "recurrent" if isinstance(lm, RecurrentModel) else True
     check_writable(folder)
     if broken := [name for name, value in tensors.items() if not np.isfinite(value).all()]:
         raise PresetError(f"{folder} was not written: {broken[0]} holds NaN or infinity.")
@@ -181,7 +212,7 @@ def write_preset(
         _save(tensors, weights_file)
         weights_file.chmod(config_file.stat().st_mode)  # safetensors makes its files private.
         if lm:
-            lm.save(folder / LANGUAGE_MODEL)
+            lm.save(folder / LANGUAGE_MODELS[type(lm)])
     if not (folder / CARD).exists() or card.is_unedited((folder / CARD).read_text("utf-8")):
         (folder / CARD).write_text(card.model_card(config, folder.resolve().name), "utf-8")
 
@@ -192,14 +223,15 @@ def write_delta(
     tokenizer: Tokenizer,
     tensors: Weights,
     base: str | os.PathLike[str],
-    lm: NGramModel | None = None,
+    lm: LanguageModel | None = None,
 ) -> None:
     """Write a preset that holds only the tensors which `base` lacks or has otherwise."""
     parent = Preset.open(base)
     if parent.reads(Path(folder).expanduser()):
         raise PresetError(f"{folder} holds the base, which the new preset needs; choose another.")
-    known = parent.weights()
-    if extra := sorted(known.keys() - tensors.keys()):
+    parts, whole = set(map(weights.part, tensors)), parent.weights()
+    known = {name: whole[name] for name in whole if weights.part(name) in parts}
+    if extra := sorted((known or whole).keys() - tensors.keys()):
         raise PresetError(f"{base} cannot be this model's base: the model has no {extra[0]}.")
     # The name has to mean the same from any working directory, and after the next upload.
     if parent.handle.startswith(remote.SCHEME):
@@ -208,7 +240,9 @@ def write_delta(
         name = base
     else:
         name = str(parent.folder.resolve())
-    pinned = {"preset": name, "fingerprint": parent.fingerprint()}
+    pinned: dict[str, Any] = {"preset": name, "fingerprint": parent.fingerprint()}
+    if len(known) < len(whole):
+        pinned["parts"] = sorted(set(map(weights.part, known)))
     write_preset(folder, config | {"base": pinned}, tokenizer, weights.changed(known, tensors), lm)
 
 
@@ -216,7 +250,7 @@ def check_writable(folder: Path) -> None:
     """Refuse a folder in which saving would destroy something other than a preset."""
     if folder.exists() and not folder.is_dir():
         raise PresetError(f"{folder} is a file, and a preset is a folder.")
-    if (folder / CONFIG).exists() and "family" not in _read_json(folder / CONFIG):
+    if (folder / CONFIG).exists() and not _is_preset(folder):
         raise PresetError(f"{folder} holds a {CONFIG} that is not a kasr preset's; choose another.")
 
 
@@ -237,6 +271,11 @@ def _find(handle: str | os.PathLike[str]) -> Path:
             f"by save_to_preset, a WeNet or Whisper checkpoint, or {remote.SCHEME}user/repo."
         )
     return folder
+
+
+def _is_preset(folder: Path) -> bool:
+    """Asked first, since looking for other toolkits' files imports their converters."""
+    return (folder / CONFIG).exists() and "family" in _read_json(folder / CONFIG)
 
 
 def _save(tensors: Weights, path: Path) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from kasr.errors import PresetError
 from kasr.hub import catalogue
 from kasr.hub.card import is_unedited, model_card
-from kasr.hub.catalogue import CARD, CONFIG, LANGUAGE_MODEL, TOKENIZER, WEIGHTS
+from kasr.hub.catalogue import CARD, CONFIG, NGRAMS, RECURRENT_LM, TOKENIZER, WEIGHTS
 from kasr.hub.foreign import Checkpoint
 
 SCHEME = "hf://"
@@ -125,7 +125,8 @@ def _read_config(folder: Path, source: str) -> dict[str, Any]:
 
 def _data_files(config: dict[str, Any]) -> list[str]:
     own = [] if "checkpoint" in config else [TOKENIZER, WEIGHTS]
-    return [CONFIG, *own] + [LANGUAGE_MODEL] * bool(config.get("language_model"))
+    lm = {"True": [NGRAMS], "recurrent": [RECURRENT_LM]}.get(str(config.get("language_model")), [])
+    return [CONFIG, *own, *lm]
 
 
 def _require_data(folder: Path, config: dict[str, Any], source: str) -> None:

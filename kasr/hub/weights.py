@@ -11,6 +11,9 @@ from kasr.errors import PresetError
 
 Weights = dict[str, np.ndarray]
 
+ENCODER = ("ctc", "encoder", "frontend")
+"""The parts of a model that a head stands on."""
+
 LORA_A, LORA_B, _SCALE = ":lora_a", ":lora_b", ":scale"
 
 
@@ -40,6 +43,11 @@ def compress(weights: Weights) -> Weights:
             value = np.round(value / scale).astype(np.int8)
         stored[name] = value
     return stored
+
+
+def part(name: str) -> str:
+    """The top-level layer that a tensor belongs to: "encoder", say."""
+    return name.partition("/")[0]
 
 
 def changed(base: Weights, weights: Weights) -> Weights:

@@ -121,10 +121,15 @@ def zero_padding(x: Tensor, lengths: Tensor) -> Tensor:
     return ops.where(length_mask(lengths, ops.shape(x)[1])[..., None], x, ops.zeros((), x.dtype))
 
 
-def reverse_within(x: Tensor, lengths: Tensor) -> Tensor:
-    """Each sequence of `(..., length)` back to front. Its padding stays behind it."""
-    last = ops.expand_dims(ops.cast(lengths, "int32"), -1) - 1
-    return ops.take_along_axis(x, ops.maximum(last - indices(ops.shape(x)[-1]), 0), axis=-1)
+def reverse_within(x: Tensor, lengths: Tensor, axis: int = -1) -> Tensor:
+    """Each sequence back to front along `axis`, with its padding still behind it.
+
+    `lengths` has the shape of the first axes of `x`.
+    """
+    rank, axis = len(x.shape), axis % len(x.shape)
+    last = ops.cast(lengths, "int32")[(..., *[None] * (rank - len(lengths.shape)))] - 1
+    places = indices(ops.shape(x)[axis])[(..., *[None] * (rank - 1 - axis))]
+    return ops.take_along_axis(x, ops.maximum(last - places, 0), axis=axis)
 
 
 def window_count(lengths: Tensor, size: int, stride: int) -> Tensor:

@@ -5,13 +5,38 @@ from kasr.hub.preset import Preset
 from kasr.layers import WaveformFrontEnd
 from kasr.layers.basic import without_random_kernels
 from kasr.models import variables
+from kasr.models.audio_visual import AudioVisual
 from kasr.models.base import SpeechModel
+from kasr.models.ctc import CTC
+from kasr.models.encoding import EncoderModel
+from kasr.models.hmm import HybridHMM, TandemHMM
+from kasr.models.las import LAS
+from kasr.models.lm import RecurrentLM
+from kasr.models.mocha import MoChA
+from kasr.models.saving import FAMILIES
+from kasr.models.transducer import RNA, RNNT, NeuralTransducer
 from kasr.models.u2 import U2
 from kasr.models.whisper import Whisper
 
-__all__ = ["FAMILIES", "U2", "SpeechModel", "Whisper", "load", "skeleton"]
-
-FAMILIES: dict[str, type[SpeechModel]] = {family.family: family for family in (U2, Whisper)}
+__all__ = [
+    "CTC",
+    "FAMILIES",
+    "LAS",
+    "RNA",
+    "RNNT",
+    "U2",
+    "AudioVisual",
+    "EncoderModel",
+    "HybridHMM",
+    "MoChA",
+    "NeuralTransducer",
+    "RecurrentLM",
+    "SpeechModel",
+    "TandemHMM",
+    "Whisper",
+    "load",
+    "skeleton",
+]
 
 
 def skeleton(preset: Preset) -> SpeechModel:
@@ -30,6 +55,8 @@ def skeleton(preset: Preset) -> SpeechModel:
 def load(preset: Preset) -> SpeechModel:
     model = skeleton(preset)
     variables.assign(model, preset.weights(), preset.handle)
+    if isinstance(model, RecurrentLM):
+        return model
     model.lm = preset.language_model()
     # As in wav2vec 2.0: these convolutions are costly to train, and gain little from it.
     if isinstance(model.frontend, WaveformFrontEnd):

@@ -1,12 +1,7 @@
 """What every family of recognisers can do."""
 
-import contextlib
-import json
-import os
-import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import keras
@@ -14,11 +9,9 @@ from keras import ops
 
 from kasr.backend import Tensor
 from kasr.errors import InputError
-from kasr.hub import remote
-from kasr.hub.catalogue import LANGUAGE_MODEL
-from kasr.hub.preset import write_delta, write_preset
 from kasr.layers.basic import Linear
 from kasr.models import variables
+from kasr.models.saving import PresetModel, precision
 from kasr.recognition.keras_runtime import KerasRuntime
 from kasr.recognition.kinds import recognizer_of
 from kasr.recognition.recognizer import Recognizer
@@ -31,26 +24,18 @@ from kasr.training.corpus import Corpus
 from kasr.training.dataset import SpeechDataset
 from kasr.training.devices import sum_over_replicas
 
-# What stays true of a model that is trained further, and of one that writes other tokens.
-_LASTING_ABOUT = ("language", "license", "base_model", "data")
+# What stays true of a model that writes other tokens.
 _LASTING_DECODING = ("mode", "beam_size", "ctc_weight", "pause_ms")
 # Of a dataset's words. Jargon stays far below this share, and another language far above.
 _MOST_UNKNOWN = 0.25
 
 
-class SpeechModel(keras.Model):
+class SpeechModel(PresetModel):
     """A Keras model that transcribes, streams, trains on manifests and saves itself as a preset.
 
     A family adds its layers, `row_losses`, and the methods of `kasr.recognition.network.Network`.
-
-    Attributes:
-        tokenizer: What the model writes.
-        decoding: Its default `kasr.Options`, as a dict.
-        lm: The language model that its searches use, or `None`.
-        about: What its model card says; see `docs/presets.md`.
     """
 
-    family: ClassVar[str]
     loss_parts: ClassVar[tuple[str, ...]]
     sample_rate = 16_000
 
@@ -62,13 +47,7 @@ class SpeechModel(keras.Model):
         about: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        kwargs.setdefault("name", self.family)
-        super().__init__(autocast=False, **kwargs)  # Samples stay float32 in mixed precision.
-        self.tokenizer = tokenizer
-        self._architecture = json.dumps(architecture)
-        self.decoding, self.about = dict(decoding or {}), dict(about or {})
-        self.lm: NGramModel | None = None
-        self._parent_about = "{}"  # As the preset had it, if there was one.
+        super().__init__(tokenizer, architecture, decoding, about, **kwargs)
         self.part_trackers = [keras.metrics.Mean(name=name) for name in self.loss_parts]
         self.skipped_tracker = keras.metrics.Sum(name="skipped")
         self._recognizer: Recognizer | None = None
@@ -166,7 +145,7 @@ class SpeechModel(keras.Model):
         body = (variables.name_of(v) for layer in (frontend, *stacks) for v in layer.weights)
         frozen = variables.frozen(self).union(body)
         for layer in (layer for stack in stacks for layer in variables.layers_of(stack, Linear)):
-            if min(layer.kernel.shape) >= self.encoder.width:
+            if min(layer.kernel.shape) >= stacks[0].width:
                 variables.add_lora(layer, rank)
         variables.freeze_only(self, frozen)
         self._recognizer = None
@@ -187,8 +166,8 @@ class SpeechModel(keras.Model):
                 raise InputError(f"The encoder has {depth} blocks, so {blocks} cannot be kept.")
             settings["encoder"]["depth"] = blocks
         decoding = {key: self.decoding[key] for key in _LASTING_DECODING if key in self.decoding}
-        about = {key: value for key, value in self._lasting_about().items() if key != "language"}
-        with _precision(self.dtype_policy.name):
+        about = {key: value for key, value in self.lasting_about().items() if key != "language"}
+        with precision(self.dtype_policy.name):
             model = type(self)(tokenizer, **settings, decoding=decoding, about=about)
         variables.transplant(self, model)
         if self.lora_rank:
@@ -198,8 +177,8 @@ class SpeechModel(keras.Model):
         return model
 
     def fit(self, x: Any = None, *args: Any, **kwargs: Any) -> Any:
-        """As in Keras. A language model that does not know the dataset's language is dropped."""
-        if self.lm and isinstance(x, SpeechDataset):
+        """As in Keras. An n-gram model that does not know the dataset's language is dropped."""
+        if isinstance(self.lm, NGramModel) and isinstance(x, SpeechDataset):
             known = set(map(str.lower, self.lm.words))
             said = [
                 w for row in x.utterances for w in split_words(self.tokenizer.normalize(row.text))
@@ -212,90 +191,16 @@ class SpeechModel(keras.Model):
                 self.lm = None
         return super().fit(x, *args, **kwargs)
 
-    def make_train_function(self, *args: Any, **kwargs: Any) -> Any:
-        # Both `fit` and `train_on_batch` come through here.
-        self.about = self._lasting_about()
-        return super().make_train_function(*args, **kwargs)
-
-    def _lasting_about(self) -> dict[str, Any]:
-        """What a card can still claim once the weights change: their origin, not their scores."""
-        parent, about = json.loads(self._parent_about), json.loads(json.dumps(self.about))
-        return {
-            key: value
-            for key, value in about.items()
-            if key in _LASTING_ABOUT or (key != "results" and value != parent.get(key))
-        }
-
-    # Saving
-
-    def settings(self) -> dict[str, Any]:
-        """The constructor's arguments besides the tokenizer, as JSON."""
-        return json.loads(self._architecture)
-
-    def save_to_preset(
-        self, folder: str | os.PathLike[str], *, base: str | os.PathLike[str] | None = None
-    ) -> None:
-        """Write the model to a folder that `kasr.from_preset` opens on any backend.
-
-        Args:
-            base: The preset that this model was loaded from. Only what differs from it is then
-                written, which after LoRA is little, and loading needs it unchanged.
-        """
-        tensors = variables.export(self, merge_lora=base is None)
-        if base is None:
-            write_preset(folder, self.preset_config(), self.tokenizer, tensors, self.lm)
-        else:
-            write_delta(folder, self.preset_config(), self.tokenizer, tensors, base, self.lm)
-
-    def push_to_hub(self, repo_id: str, *, private: bool = True, token: str | None = None) -> str:
-        """Publish the model with a card, and return the "hf://" handle of that revision."""
-        with tempfile.TemporaryDirectory() as folder:
-            self.save_to_preset(folder)
-            return remote.publish_folder(folder, repo_id, private=private, token=token)
-
-    def preset_config(self) -> dict[str, Any]:
-        config = {"model": self.settings(), "decoding": self.decoding, "about": self.about}
-        return {"family": self.family, **json.loads(json.dumps(config))}
-
-    def save_assets(self, folder: str) -> None:
-        """Keras calls this for a ".keras" file."""
-        if self.lm:
-            self.lm.save(Path(folder) / LANGUAGE_MODEL)
-
-    def load_assets(self, folder: str | None) -> None:
-        if folder and (path := Path(folder) / LANGUAGE_MODEL).exists():
-            self.lm = NGramModel.load(path)
-
     def get_config(self) -> dict[str, Any]:
-        return self.preset_config() | {
-            "tokenizer": self.tokenizer.get_config(),
-            "parent_about": json.loads(self._parent_about),
-            # A saved optimizer fits only a model that trains the same weights in the same way.
-            "lora_rank": self.lora_rank,
-            "frozen": sorted(variables.frozen(self)),
-            "precision": self.dtype_policy.name,
-        }
+        # A saved optimizer fits only a model that trains the same weights in the same way.
+        frozen = sorted(variables.frozen(self))
+        return super().get_config() | {"lora_rank": self.lora_rank, "frozen": frozen}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        tokenizer = Tokenizer.from_config(config["tokenizer"])
-        described: dict[str, Any] = {key: config.get(key) for key in ("decoding", "about")}
-        with _precision(config.get("precision")):
-            model = cls(tokenizer, **config["model"], **described)
-        model._parent_about = json.dumps(config.get("parent_about", model.about))
+        model = super().from_config(config)
         if config.get("lora_rank"):
             model.enable_lora(config["lora_rank"])
         if "frozen" in config:
             variables.freeze_only(model, set(config["frozen"]))
         return model
-
-
-@contextlib.contextmanager
-def _precision(policy: str | None) -> Iterator[None]:
-    """Layers take their precision from the global policy as they are made."""
-    before = keras.config.dtype_policy()
-    keras.config.set_dtype_policy(policy or before)
-    try:
-        yield
-    finally:
-        keras.config.set_dtype_policy(before)

@@ -5,16 +5,13 @@ from functools import partial
 from typing import Any, Literal
 
 import keras
-from keras import ops
 
 from kasr import layers, losses
 from kasr.backend import Tensor
 from kasr.layers.basic import build_all, part_of, reverse_within, serializable
-from kasr.models.base import SpeechModel
-from kasr.recognition.network import Geometry
+from kasr.models.encoding import EncoderModel, Tensors
 from kasr.text import Tokenizer
 
-_FRONT_ENDS = {"filterbank": layers.FilterbankFrontEnd, "waveform": layers.WaveformFrontEnd}
 # At these values they stay out of a config, whose text also names the model's exported graphs.
 _UNWRITTEN = {
     "raw_memory": False,
@@ -26,7 +23,7 @@ _UNWRITTEN = {
 
 
 @serializable
-class U2(SpeechModel):
+class U2(EncoderModel):
     """A streaming CTC recogniser whose attention decoder gives a second opinion.
 
     Zhang et al. 2020, "Unified Streaming and Non-streaming Two-pass End-to-end Model for Speech
@@ -34,21 +31,15 @@ class U2(SpeechModel):
     `reverse_decoder` it is Wu et al. 2021, "U2++".
 
     Args:
-        tokenizer: What the model writes.
-        frontend: "type", either "filterbank" or "waveform", and that front end's options.
-        encoder, decoder, spec_augment: Options of `ConformerEncoder`, `TransformerDecoder` and
-            `SpecAugment`.
+        decoder: Options of `TransformerDecoder`.
         compress_memory: Let the decoder attend to a slot a token (`CTCCompressor`), not to frames.
-        ctc_weight: The CTC loss's share of the training loss; the decoder's has the rest.
         label_smoothing, label_divergence: For the decoder's loss; see `attention_loss`.
-        training_chunks: "dynamic" draws a chunk size for each step, so that one model serves every
-            latency. An int is a static size in frames, and `None` is full context.
         raw_memory: Let the decoder attend to the encoder's output just as it is. The two must have
             the same width, and `compress_memory` does not apply.
         reverse_decoder: Adds a decoder that reads from right to left, for training and rescoring.
             These are the options in which it differs from `decoder`, if any.
         reverse_loss_weight, reverse_score_weight: Its share of the decoders' loss, and of their
-            score in rescoring.
+            score in rescoring. The other arguments are `EncoderModel`'s.
 
     Example:
         >>> model = U2(kasr.text.train_tokenizer("grapheme", texts), encoder={"depth": 2})
@@ -58,6 +49,12 @@ class U2(SpeechModel):
 
     family = "u2"
     loss_parts = ("ctc_loss", "attention_loss")
+    adjustable = (
+        *EncoderModel.adjustable,
+        "label_smoothing",
+        "label_divergence",
+        "reverse_loss_weight",
+    )
 
     def __init__(
         self,
@@ -77,31 +74,20 @@ class U2(SpeechModel):
         label_divergence: bool = False,
         **kwargs: Any,
     ) -> None:
-        parts = {"frontend": frontend, "encoder": encoder, "decoder": decoder}
-        parts = {name: dict(part or {}) for name, part in parts.items()}
-        architecture = {
-            **parts,
-            "spec_augment": spec_augment,
+        head = {
+            "decoder": dict(decoder or {}),
             "compress_memory": compress_memory,
             "raw_memory": raw_memory,
             "reverse_decoder": reverse_decoder,
             "reverse_score_weight": reverse_score_weight,
         }
-        super().__init__(tokenizer, architecture, **kwargs)
-        self.ctc_weight, self.label_smoothing = ctc_weight, label_smoothing
-        self.training_chunks, self.label_divergence = training_chunks, label_divergence
+        super().__init__(
+            tokenizer, head, frontend, encoder, spec_augment, ctc_weight, training_chunks, **kwargs
+        )
+        self.label_smoothing, self.label_divergence = label_smoothing, label_divergence
         self.reverse_loss_weight = reverse_loss_weight
         self._reverse_score_weight = reverse_score_weight
 
-        options = dict(frontend or {})
-        self.frontend = _FRONT_ENDS[options.pop("type", "filterbank")](
-            **options, **part_of(self, "frontend")
-        )
-        self.spec_augment = layers.SpecAugment(
-            **spec_augment or {}, **part_of(self, "spec_augment")
-        )
-        self.encoder = layers.ConformerEncoder(**encoder or {}, **part_of(self, "encoder"))
-        self.ctc = layers.CTCHead(tokenizer.size, **part_of(self, "ctc"))
         raw = {"width": self.frontend.width, "memory_positions": False}
         options = (raw if raw_memory else {"distance_bias": compress_memory}) | dict(decoder or {})
         new_decoder = partial(layers.TransformerDecoder, tokenizer.size, **options)
@@ -118,49 +104,34 @@ class U2(SpeechModel):
             raise ValueError(f"A decoder must have the width of its memory, {width}.")
         self.build(None)
 
-    def build(self, input_shape: Any) -> None:
-        if not self.built:
-            self.frontend.build((None, None))
-            shape = (None, None, self.frontend.width)
-            build_all(shape, self.encoder, self.ctc, self.bridge, *self._decoders())
+    def build_head(self, frames_shape: Any) -> None:
+        build_all(frames_shape, self.bridge, *self._decoders())
 
     def settings(self) -> dict[str, Any]:
-        names = ["ctc_weight", "label_smoothing", "training_chunks"]
-        names += ["label_divergence", "reverse_loss_weight"]
-        settings = super().settings() | {name: getattr(self, name) for name in names}
-        return {k: v for k, v in settings.items() if (k, v) not in _UNWRITTEN.items()}
+        return {k: v for k, v in super().settings().items() if (k, v) not in _UNWRITTEN.items()}
 
-    def call(self, inputs: Mapping[str, Tensor], training: bool = False) -> dict[str, Tensor]:
-        """CTC log-probabilities and their lengths; also the decoders', if `inputs` has tokens."""
-        chunk_size = self.training_chunks
-        if chunk_size == "dynamic":
-            chunk_size = self.encoder.chunk_mask.draw() if training else None
-        encoded, log_probs, lengths = self.encode(
-            inputs["samples"], inputs["sample_lengths"], chunk_size, training
-        )
-        outputs = {"log_probs": log_probs, "lengths": lengths}
-        if "tokens" in inputs:
-            memory = self.memory(encoded, log_probs, lengths)
-            outputs["decoder_log_probs"] = self.decoder(inputs["tokens"][:, None], *memory)[:, 0]
-            if self.reverse_decoder is not None and "token_lengths" in inputs:
-                tokens = reverse_within(inputs["tokens"], inputs["token_lengths"])
-                outputs["reverse_log_probs"] = self.reverse_decoder(tokens[:, None], *memory)[:, 0]
+    def teach(
+        self, encoding: Sequence[Tensor], inputs: Tensors, training: bool
+    ) -> dict[str, Tensor]:
+        memory = self.memory(*encoding)
+        outputs = {"decoder_log_probs": self.decoder(inputs["tokens"][:, None], *memory)[:, 0]}
+        if self.reverse_decoder is not None and "token_lengths" in inputs:
+            tokens = reverse_within(inputs["tokens"], inputs["token_lengths"])
+            outputs["reverse_log_probs"] = self.reverse_decoder(tokens[:, None], *memory)[:, 0]
         return outputs
 
-    def row_losses(
-        self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        text, lengths = (inputs["tokens"], inputs["token_lengths"]), outputs["lengths"]
-        ctc = losses.ctc_loss(outputs["log_probs"], lengths, *text)
+    def head_loss(self, inputs: Tensors, outputs: Tensors) -> Tensor:
+        text = inputs["tokens"], inputs["token_lengths"]
         smoothing = self.label_smoothing, self.label_divergence
-        attention = losses.attention_loss(outputs["decoder_log_probs"], *text, *smoothing)
+        loss = losses.attention_loss(outputs["decoder_log_probs"], *text, *smoothing)
         if self.reverse_decoder is not None:
             backwards = reverse_within(*text), text[1]
             reverse = losses.attention_loss(outputs["reverse_log_probs"], *backwards, *smoothing)
-            attention = attention + self.reverse_loss_weight * (reverse - attention)
-        total = self.ctc_weight * ctc + (1 - self.ctc_weight) * attention
-        usable = losses.ctc_feasible(lengths, *text) & (lengths > 0)
-        return {"loss": total, "ctc_loss": ctc, "attention_loss": attention}, usable
+            loss = loss + self.reverse_loss_weight * (reverse - loss)
+        return loss
+
+    def head_geometry(self) -> dict[str, Any]:
+        return {"decoder_cache": self.decoder.cache_shapes()}
 
     def vocabulary_layers(self) -> list[keras.Layer]:
         ends = [layer for each in self._decoders() for layer in (each.embedding, each.logits)]
@@ -173,46 +144,6 @@ class U2(SpeechModel):
         if isinstance(self.bridge, layers.CTCCompressor):
             return self.bridge(encoded, log_probs, lengths)
         return encoded if self.bridge is None else self.bridge(encoded), lengths
-
-    # The rest is `kasr.recognition.network.Network`: what searches, streams and exports call.
-
-    @property
-    def geometry(self) -> Geometry:
-        return Geometry(
-            sample_rate=self.sample_rate,
-            hop=self.frontend.hop,
-            window=self.frontend.window,
-            frame_width=self.frontend.width,
-            vocabulary_size=self.tokenizer.size,
-            chunk_lookahead=self.encoder.chunk_mask.lookahead,
-            fixed_lookahead=self.encoder.fixed_lookahead,
-            frontend_state=self.frontend.state_shapes(),
-            encoder_cache=self.encoder.cache_shapes(),
-            decoder_cache=self.decoder.cache_shapes(),
-        )
-
-    def encode(
-        self, samples: Tensor, lengths: Tensor, chunk_size: Tensor = None, training: bool = False
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        lookahead = 0 if chunk_size is None else self.encoder.lookahead_for(chunk_size)
-        # A spare window keeps every convolution's input non-empty, however short the clip.
-        samples = ops.pad(samples, [[0, 0], [0, self.frontend.window]])
-        frames, lengths = self.frontend(
-            samples, lengths, chunk_size=chunk_size, lookahead=lookahead
-        )
-        frames = self.spec_augment(frames, training=training)
-        encoded, lengths = self.encoder(frames, lengths, chunk_size=chunk_size, training=training)
-        return encoded, self.ctc(encoded), lengths
-
-    def frontend_step(self, samples: Tensor, lengths: Tensor, *state: Tensor) -> Sequence[Tensor]:
-        frames, next_state = self.frontend.step(samples, lengths, state)
-        return frames, *next_state
-
-    def encoder_step(
-        self, frames: Tensor, lengths: Tensor, offset: Tensor, chunk_size: Tensor, *cache: Tensor
-    ) -> Sequence[Tensor]:
-        encoded, next_cache = self.encoder.step(frames, lengths, offset, chunk_size, cache)
-        return encoded, self.ctc(encoded), *next_cache
 
     def score(
         self, encoded: Tensor, log_probs: Tensor, lengths: Tensor, tokens: Tensor, counts: Tensor

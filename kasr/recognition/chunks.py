@@ -1,7 +1,7 @@
 """Encoding audio as it arrives."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from kasr.recognition.frames import Frames
 from kasr.recognition.network import Runtime, Shapes
 
 _LONGEST_CHUNK_MS = 30_000
-# Keeps the offset within int32. An encoder's own positions stop advancing long before.
-_GREATEST_OFFSET = 1 << 16
+# An encoder's positions stop advancing here, or at the length of its cache if that is more.
+_LAST_POSITION = 1024
 
 
 class ChunkEncoder:
@@ -19,6 +19,10 @@ class ChunkEncoder:
 
     def __init__(self, runtime: Runtime, chunk_ms: float) -> None:
         self._network, self._geometry = runtime.network, runtime.geometry
+        if not self._geometry.streams:
+            raise InputError(
+                "This model needs whole recordings: it cannot stream or take chunk_ms."
+            )
         frame_ms = 1000 * self._geometry.frame_seconds
         if not frame_ms <= chunk_ms <= _LONGEST_CHUNK_MS:
             raise InputError(
@@ -31,42 +35,63 @@ class ChunkEncoder:
         self._samples = np.zeros(0, np.float32)
         self._ahead = np.zeros((1, 0, self._geometry.frame_width), np.float32)
         self._position = self._received = 0
+        self._last = max(_LAST_POSITION, *(max(part.shape) for part in self._cache), 0)
 
     def feed(self, samples: np.ndarray) -> Iterator[Frames]:
-        self._samples = np.concatenate([self._samples, samples])
-        self._received += len(samples)
-        while self._frames_left() >= self._span:
-            yield self._step()
+        self.take(samples)
+        while self.is_ready:
+            yield from self.step([self])
 
     def flush(self) -> Iterator[Frames]:
         """The chunks whose look-ahead will never come."""
         while self._frames_left() > 0:
-            yield self._step()
+            yield from self.step([self])
+
+    def take(self, samples: np.ndarray) -> None:
+        self._samples = np.concatenate([self._samples, samples])
+        self._received += len(samples)
+
+    @property
+    def is_ready(self) -> bool:
+        return self._frames_left() >= self._span
+
+    @property
+    def phase(self) -> Hashable:
+        """Equal for encoders that can step as one batch: of one age, or past the last position."""
+        return id(self._network), self._size, min(self._position, self._last)
+
+    @staticmethod
+    def step(encoders: Sequence["ChunkEncoder"]) -> list[Frames]:
+        """The next chunk of each. They must be in one `phase`."""
+        first = encoders[0]
+        network, size = first._network, first._size
+        heard = _batched([own._next_samples() + own._frontend_state for own in encoders])
+        frames, *states = network.frontend_step(*heard)
+        frames = np.concatenate([np.concatenate([own._ahead for own in encoders]), frames], axis=1)
+        counts = np.array([min(own._frames_left(), first._span) for own in encoders], np.int32)
+        place = (np.array(n, np.int32) for n in (min(first._position, first._last), size))
+        encoded, log_probs, *caches = network.encoder_step(
+            frames, counts, *place, *_batched([own._cache for own in encoders])
+        )
+        chunks = []
+        for row, (own, count) in enumerate(zip(encoders, np.minimum(counts, size), strict=True)):
+            chunks.append(Frames(own._position, encoded[row, :count], log_probs[row, :count]))
+            own._frontend_state, own._cache = ([x[row : row + 1] for x in parts] for parts in (states, caches))
+            own._ahead, own._position = frames[row : row + 1, size:], own._position + size
+        return chunks
 
     def _frames_left(self) -> int:
         return self._geometry.frame_count(self._received) - self._position
 
-    def _step(self) -> Frames:
+    def _next_samples(self) -> list[np.ndarray]:
         new = self._span - self._ahead.shape[1]
         wanted = self._geometry.sample_count(new)
         heard, self._samples = self._samples[:wanted], self._samples[new * self._geometry.hop :]
-        frames, *self._frontend_state = self._network.frontend_step(
-            np.pad(heard, (0, wanted - len(heard)))[None],
-            np.array([len(heard)], np.int32),
-            *self._frontend_state,
-        )
-        frames = np.concatenate([self._ahead, frames], axis=1)
-        start, count = self._position, min(self._frames_left(), self._span)
-        encoded, log_probs, *self._cache = self._network.encoder_step(
-            frames,
-            np.array([count], np.int32),
-            np.array(min(start, _GREATEST_OFFSET), np.int32),
-            np.array(self._size, np.int32),
-            *self._cache,
-        )
-        self._ahead, self._position = frames[:, self._size :], start + self._size
-        count = min(count, self._size)
-        return Frames(start, encoded[0, :count], log_probs[0, :count])
+        return [np.pad(heard, (0, wanted - len(heard)))[None], np.array([len(heard)], np.int32)]
+
+
+def _batched(rows: Sequence[list[np.ndarray]]) -> list[np.ndarray]:
+    return list(map(np.concatenate, zip(*rows, strict=True))) if rows[1:] else rows[0]
 
 
 def _zeros(shapes: Shapes) -> list[np.ndarray]:

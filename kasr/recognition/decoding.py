@@ -1,14 +1,13 @@
 """From a segment's frames to its text and words."""
 
-import functools
-import os
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from kasr.errors import InputError
-from kasr.recognition import modes
+from kasr.recognition import language, modes
 from kasr.recognition.frames import Frames
 from kasr.recognition.modes import Hypothesis
 from kasr.recognition.network import Runtime
@@ -19,27 +18,27 @@ from kasr.recognition.words import confidence, locate
 from kasr.search.alignment import best_path, token_runs
 from kasr.search.guides import Guide
 from kasr.search.hotwords import Hotwords
-from kasr.search.ngrams import NGramGuide
 from kasr.text import Tokenizer
-from kasr.text.ngrams import NGramModel
 
 
 class Decoding:
     """A runtime and a tokenizer under one choice of options."""
 
     def __init__(
-        self, runtime: Runtime, tokenizer: Tokenizer, options: Options, lm: NGramModel | None = None
+        self, runtime: Runtime, tokenizer: Tokenizer, options: Options, lm: Any = None
     ) -> None:
-        self.runtime, self.tokenizer, self.options = runtime, tokenizer, options
-        self.geometry = runtime.geometry
+        self.runtime, self.tokenizer, self.geometry = runtime, tokenizer, runtime.geometry
+        self.options = options = replace(options, mode=options.mode or self.geometry.modes[0])
+        if options.mode not in self.geometry.modes:
+            known = ", ".join(self.geometry.modes)
+            raise InputError(f"This model has no mode {options.mode!r}. Choose from {known}.")
         if options.language or options.translate:
             raise InputError("This model knows one language. To choose or translate, use Whisper.")
         self.guides: tuple[Guide, ...] = ()
         if options.hotwords:
             self.guides += (Hotwords.of(options.hotwords, tokenizer, options.hotword_weight),)
         if (chosen := options.lm or lm) and options.lm_weight and options.mode != "greedy":
-            lm = chosen if isinstance(chosen, NGramModel) else _load_lm(chosen)
-            self.guides += (NGramGuide.of(lm, tokenizer, options.lm_weight, options.lm_bonus),)
+            self.guides += (language.guide(chosen, tokenizer, options.lm_weight, options.lm_bonus),)
 
     def segmenter(self) -> Segmenter:
         return Segmenter(self.geometry, self.tokenizer, self.options.pause_ms)
@@ -91,13 +90,3 @@ class Decoding:
             Word(word, start, end, sure)
             for (word, _, _), (start, end), sure in zip(words, times, confidences, strict=True)
         )
-
-
-def _load_lm(path: str | os.PathLike[str]) -> NGramModel:
-    path = Path(path).expanduser().resolve()
-    return _load_version(path, path.stat().st_mtime_ns if path.exists() else 0)
-
-
-@functools.lru_cache(maxsize=2)
-def _load_version(path: Path, modified: int) -> NGramModel:
-    return NGramModel.load(path)

@@ -1,4 +1,4 @@
-"""The five ways from a segment's frames to a ranked list of texts."""
+"""The ways from a segment's frames to a ranked list of texts."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,9 +13,10 @@ from kasr.search import ctc, host
 from kasr.search.beams import Found, Library, gather, is_alive
 from kasr.search.guides import Guide
 from kasr.search.labels import label_beam
-from kasr.search.scorers import CTCPrefixScorer, DecoderScorer, GuideScorer, Scorer
+from kasr.search.scorers import SLOTS, CTCPrefixScorer, DecoderScorer, GuideScorer, Scorer
+from kasr.search.transducer import Texts, transducer_beam
 
-END_MARGIN = 3.0
+END_MARGIN, _TRANSDUCER_MARGIN = 3.0, 9.0
 _MOST_RESCORED = 10  # A wide beam is for the guides to steer; its tail never wins.
 
 
@@ -29,43 +30,118 @@ def search(
 ) -> list[list[Hypothesis]]:
     """The hypotheses of each segment, best first. At most `runtime.batch_size` segments."""
     rows = runtime.batch_size if runtime.compiles_searches else len(segments)
-    essential = [frames.essential() for frames in segments]
-    posteriors = pad_posteriors(runtime, essential, rows)
-    if options.mode == "greedy":
-        found = runtime.search(_greedy, None, *posteriors)
-    elif options.mode in ("beam", "rescore"):
-        start = ctc.Prefixes.empty(host, rows, options.beam_size, guides)
-        prefixes, tokens, _ = runtime.search(first_pass, None, *posteriors, start, guides)
-        found = Found(tokens, np.logaddexp(prefixes.blank, prefixes.label))
-        boost = prefixes.final_boost(host, guides)
-        if options.mode == "rescore":
-            best = host.top_k(found.scores + boost, min(options.beam_size, _MOST_RESCORED))[1]
-            tokens, scores, boost = (gather(host, part, best) for part in (*found, boost))
-            found = Found(tokens, _rescore(runtime, segments, Found(tokens, scores), options))
-        found = Found(found.tokens, found.scores + boost)
+    decoder, mode = runtime.geometry.decoder, options.mode
+    if decoder == "transducer":
+        found = _by_transducer(runtime, segments, rows, options, guides)
+    elif mode == "rescore" or (mode in ("greedy", "beam") and decoder in (None, "transformer")):
+        found = _by_ctc(runtime, segments, rows, options, guides)
     else:
-        encoding = _pad_encoding(segments, rows, runtime.compiles_searches)
-        if runtime.compiles_searches:  # One size for both, or their pairs would each compile.
-            posteriors = stack(essential, rows, encoding[0].shape[1])
-        settings = _LabelSearch(
-            options.ctc_weight if options.mode == "joint" else 0.0,
-            options.beam_size,
-            options.length_bonus,
-            tuple(map(tuple, runtime.geometry.decoder_cache)),
-        )
-        found = runtime.search(_label_search, settings, encoding, posteriors, guides)
+        found = _by_labels(runtime, segments, rows, options, guides)
     return [ranked(found.tokens[row], found.scores[row]) for row in range(len(segments))]
 
 
-def pad_posteriors(
-    runtime: Runtime, log_probs: Sequence[np.ndarray], rows: int
+def _by_ctc(
+    runtime: Runtime,
+    segments: Sequence[Frames],
+    rows: int,
+    options: Options,
+    guides: Sequence[Guide],
+) -> Found:
+    posteriors = pad_steps(runtime, [frames.essential() for frames in segments], rows)
+    if options.mode == "greedy":
+        return runtime.search(_greedy, None, *posteriors)
+    start = ctc.Prefixes.empty(host, rows, options.beam_size, guides)
+    prefixes, tokens, _ = runtime.search(prefix_search, None, *posteriors, start, guides)
+    scores, boost = (
+        np.logaddexp(prefixes.blank, prefixes.label),
+        prefixes.guided.final_boost(host, guides),
+    )
+    if options.mode == "rescore":
+        best = host.top_k(scores + boost, min(options.beam_size, _MOST_RESCORED))[1]
+        tokens, scores, boost = (gather(host, part, best) for part in (tokens, scores, boost))
+        scores = _rescore(runtime, segments, Found(tokens, scores), options)
+    return Found(tokens, scores + boost)
+
+
+def _by_labels(
+    runtime: Runtime,
+    segments: Sequence[Frames],
+    rows: int,
+    options: Options,
+    guides: Sequence[Guide],
+) -> Found:
+    geometry, encoding = runtime.geometry, _pad_encoding(segments, rows, runtime.compiles_searches)
+    settings = _LabelSearch(
+        options.ctc_weight if options.mode == "joint" else 0.0,
+        geometry.ctc_heads,
+        options.beams,
+        options.length_bonus,
+        geometry.vocabulary_size,
+        tuple(map(tuple, geometry.decoder_cache)),
+    )
+    posteriors: Sequence[np.ndarray] = ()
+    if settings.ctc_weight:
+        essential = [frames.essential() for frames in segments]
+        # Compiled, one size serves for both, or their pairs would each compile.
+        length = encoding[0].shape[1] if runtime.compiles_searches else max(map(len, essential))
+        posteriors = stack(essential, rows, length)
+    return runtime.search(_label_search, settings, encoding, posteriors, guides)
+
+
+def _by_transducer(
+    runtime: Runtime,
+    segments: Sequence[Frames],
+    rows: int,
+    options: Options,
+    guides: Sequence[Guide],
+) -> Found:
+    lengths, memory = start_decoder(runtime, segments, rows)
+    slots = [own[:length] for own, length in zip(memory, lengths, strict=True)]
+    texts, tokens, _ = transduce(
+        runtime, guides, slots, no_texts(runtime, rows, options.beams, guides)
+    )
+    return Found(tokens, texts.scores + texts.guided.final_boost(host, guides))
+
+
+def start_decoder(runtime: Runtime, segments: Sequence[Frames], rows: int) -> Sequence[np.ndarray]:
+    return runtime.network.decoder_start(*_pad_encoding(segments, rows, runtime.static_shapes))
+
+
+def no_texts(runtime: Runtime, rows: int, beams: int, guides: Sequence[Guide]) -> Texts:
+    return Texts.empty(host, rows, beams, runtime.geometry.decoder_cache, guides)
+
+
+def transduce(
+    runtime: Runtime, guides: Sequence[Guide], slots: Sequence[np.ndarray], texts: Texts
+) -> tuple[Texts, np.ndarray, np.ndarray]:
+    memory, most = pad_steps(runtime, slots, len(slots)), runtime.geometry.tokens_a_step
+    return runtime.search(_transducer_search, most, *memory, texts, guides)
+
+
+def _transducer_search(
+    xp: Library,
+    network: Network,
+    tokens_a_step: int | None,
+    memory: Tensor,
+    lengths: Tensor,
+    texts: Texts,
+    guides: Sequence[Guide],
+) -> Any:
+    step = network.transducer_step
+    return transducer_beam(
+        xp, step, memory, lengths, texts, tokens_a_step, guides, _TRANSDUCER_MARGIN
+    )
+
+
+def pad_steps(
+    runtime: Runtime, arrays: Sequence[np.ndarray], rows: int
 ) -> tuple[np.ndarray, np.ndarray]:
     # A compiled loop stops at the true length, so coarse buckets cost next to nothing.
-    length = max(map(len, log_probs))
-    return stack(log_probs, rows, bucket(length, 64, 4) if runtime.compiles_searches else length)
+    length = max(1, *map(len, arrays))
+    return stack(arrays, rows, bucket(length, 64, 4) if runtime.compiles_searches else length)
 
 
-def first_pass(xp: Library, network: Network, settings: None, *arrays: Any) -> Any:
+def prefix_search(xp: Library, network: Network, settings: None, *arrays: Any) -> Any:
     return ctc.prefix_beam(xp, *arrays)
 
 
@@ -92,8 +168,10 @@ def _rescore(
 
 class _LabelSearch(NamedTuple):
     ctc_weight: float
+    ctc_heads: int
     beam_size: int
     length_bonus: float
+    vocabulary_size: int
     cache_shapes: tuple[tuple[int | None, ...], ...]
 
 
@@ -110,15 +188,20 @@ def _label_search(
     decoder = DecoderScorer(
         xp,
         lambda last, index, *cache: network.decoder_step(last, index, lengths, *memory, *cache),
-        settings.cache_shapes,
+        [[memory[0].shape[1] if n == SLOTS else n for n in own] for own in settings.cache_shapes],
         longest,
     )
-    scorers: list[tuple[float, Scorer]] = []
+    scorers: list[tuple[Tensor, Scorer]] = []
     if settings.ctc_weight < 1:
         scorers.append((1 - settings.ctc_weight, decoder))
-    if settings.ctc_weight > 0:
+    if settings.ctc_weight > 0 and settings.ctc_heads > 1:
+        log_probs, shares = network.ctc_opinions(encoding[0])
+        for head in range(settings.ctc_heads):
+            weight = settings.ctc_weight * shares[:, head, None, None]
+            scorers.append((weight, CTCPrefixScorer(xp, log_probs[:, head], limits)))
+    elif settings.ctc_weight > 0:
         scorers.append((settings.ctc_weight, CTCPrefixScorer(xp, *posteriors)))
-    scorers += [(1.0, GuideScorer(xp, guide, posteriors[0].shape[2])) for guide in guides]
+    scorers += [(1.0, GuideScorer(xp, guide, settings.vocabulary_size)) for guide in guides]
     beams, bonus = settings.beam_size, settings.length_bonus
     return label_beam(xp, scorers, limits, longest, beams, bonus, END_MARGIN)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from kasr.backend import Spec, Tensor
+from kasr.search.scorers import SLOTS
 
 Shapes = Sequence[Sequence[int | None]]
 
@@ -20,11 +21,23 @@ class Geometry:
     """Samples that one frame covers."""
     frame_width: int
     vocabulary_size: int
-    chunk_lookahead: int
-    fixed_lookahead: int
-    frontend_state: Shapes
-    encoder_cache: Shapes
-    decoder_cache: Shapes
+    chunk_lookahead: int = 0
+    fixed_lookahead: int = 0
+    frontend_state: Shapes = ()
+    encoder_cache: Shapes = ()
+    decoder_cache: Shapes = ()
+    decoder: str | None = "transformer"
+    """What writes the text besides CTC: also "speller", "monotonic", "transducer" or "hmm"."""
+    decoder_memory: Shapes = ()
+    """What a speller or a transducer reads at each of its steps."""
+    stride: int = 1
+    """Frames in one slot of that memory."""
+    tokens_a_step: int | None = None
+    """The most that a transducer writes before a blank; `None` if a token ends its step."""
+    ctc_heads: int = 1
+    streams: bool = True
+    sample_shape: Sequence[int] = ()
+    """That of one sample, where it holds more than sound."""
 
     @property
     def frame_seconds(self) -> float:
@@ -41,24 +54,49 @@ class Geometry:
         return min(chunk_size, self.chunk_lookahead) + self.fixed_lookahead
 
     def signatures(self) -> dict[str, list[Spec]]:
-        """The arguments of each method of `Network`."""
-        lengths, scalar = Spec((None,), "int32"), Spec((), "int32")
-        samples, frames = Spec((None, None)), Spec((None, None, self.frame_width))
-        encoding = [frames, Spec((None, None, self.vocabulary_size)), lengths]
-        table = Spec((None, None), "int32")
+        """The arguments of each method of `Network` that this one has."""
 
         def batched(shapes: Shapes) -> list[Spec]:
-            return [Spec((None, *shape)) for shape in shapes]
+            return [Spec((None, *(None if n == SLOTS else n for n in shape))) for shape in shapes]
 
-        pairs = [Spec((None, heads, None, width)) for heads, _, width in self.decoder_cache]
-        return {
-            "encode": [samples, lengths],
-            "frontend_step": [samples, lengths, *batched(self.frontend_state)],
-            "encoder_step": [frames, lengths, scalar, scalar, *batched(self.encoder_cache)],
-            "score": [*encoding, Spec((None, None, None), "int32"), table],
-            "decoder_start": encoding,
-            "decoder_step": [table, scalar, lengths, *pairs, *pairs],
-        }
+        lengths, scalar, table = (
+            Spec((None,), "int32"),
+            Spec((), "int32"),
+            Spec((None, None), "int32"),
+        )
+        samples, frames = batched([(None, *self.sample_shape), (None, self.frame_width)])
+        width = self.vocabulary_size if self.ctc_heads else 0
+        encoding = [frames, Spec((None, None, width)), lengths]
+        memory, cache = batched(self.decoder_memory), batched(self.decoder_cache)
+        if self.decoder == "transformer":
+            memory = cache = batched([(heads, None, size) for heads, _, size in self.decoder_cache])
+
+        methods = {"encode": [samples, lengths]}
+        if self.streams:
+            methods["frontend_step"] = [samples, lengths, *batched(self.frontend_state)]
+            state = batched(self.encoder_cache)
+            methods["encoder_step"] = [frames, lengths, scalar, scalar, *state]
+        if self.ctc_heads > 1:
+            methods["ctc_opinions"] = [frames]
+        if self.decoder == "transducer":
+            methods |= {"decoder_start": encoding, "transducer_step": [table, *memory, *cache]}
+        elif self.decoder in ("transformer", "speller", "monotonic"):
+            if self.ctc_heads:
+                methods["score"] = [*encoding, Spec((None, None, None), "int32"), table]
+            else:
+                methods["attend"] = [*encoding, table]
+            methods["decoder_start"] = encoding
+            methods["decoder_step"] = [table, scalar, lengths, *memory, *cache]
+        return methods
+
+    @property
+    def modes(self) -> tuple[str, ...]:
+        """Those of `kasr.Options.mode` that this network has. The first is its default."""
+        if self.decoder == "transformer":
+            return "rescore", "beam", "greedy", "attention", "joint"
+        if self.decoder in ("speller", "monotonic"):
+            return "beam", "greedy", "attention", *(("rescore", "joint") if self.ctc_heads else ())
+        return "beam", "greedy"
 
 
 class Network(Protocol):
@@ -91,6 +129,19 @@ class Network(Protocol):
         self, tokens: Tensor, index: Tensor, lengths: Tensor, /, *memory_and_cache: Tensor
     ) -> Sequence[Tensor]:
         """Log-probabilities of the token after `tokens`, `(batch, hypotheses, vocabulary)`."""
+
+    def transducer_step(
+        self, tokens: Tensor, memory: Tensor, /, *cache: Tensor
+    ) -> Sequence[Tensor]:
+        """The same at one slot of the memory, after reading those of `tokens` that are not 0."""
+
+    def ctc_opinions(self, encoded: Tensor, /) -> Sequence[Tensor]:
+        """Each CTC head's `(batch, heads, time, vocabulary)`, and its weight, `(batch, heads)`."""
+
+    def attend(
+        self, encoded: Tensor, log_probs: Tensor, lengths: Tensor, tokens: Tensor, /
+    ) -> Sequence[Tensor]:
+        """For `(batch, length)` tokens and the end: each one's log-probability and attention."""
 
 
 class Runtime(Protocol):

@@ -1,15 +1,11 @@
 """How to decode."""
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kasr.errors import InputError
-
-if TYPE_CHECKING:
-    from kasr.text.ngrams import NGramModel
 
 MODES = ("greedy", "beam", "attention", "rescore", "joint")
 
@@ -19,14 +15,16 @@ class Options:
     """The keyword arguments of `transcribe` and `stream`. A preset brings its own defaults.
 
     Attributes:
-        mode: "greedy" and "beam" use the CTC head, and "attention" the decoder. "rescore" has the
-            decoder judge the hypotheses of "beam". "joint" searches with both at once.
+        mode: "greedy" and "beam" are the family's own searches, which for U2 use the CTC head, and
+            "attention" the decoder's. "rescore" has the decoder judge the hypotheses of a CTC beam.
+            "joint" searches with both at once. By default "rescore" for U2, and otherwise "beam".
         beam_size: Hypotheses kept.
         ctc_weight: The CTC score's share in "rescore" and "joint"; the decoder's has the rest.
         length_bonus: Added for each token in the modes that use the decoder.
         hotwords: Words or phrases to favour.
         hotword_weight: The bonus for each of their tokens, in nats.
-        lm: A language model in place of the preset's: an `NGramModel`, or the path of its file.
+        lm: A language model in place of the preset's: an `NGramModel`, a `RecurrentLM`, a
+            file, or a preset such as "rnn_lm_en".
         lm_weight: The weight of its log-probability in every mode but "greedy"; 0 leaves it out.
         lm_bonus: Added to that log-probability for each character, so that it does not favour
             short texts. About what a character costs on average is best.
@@ -40,13 +38,13 @@ class Options:
             ends than its last.
     """
 
-    mode: str = "rescore"
+    mode: str | None = None
     beam_size: int = 8
     ctc_weight: float = 0.7
     length_bonus: float = 0.0
     hotwords: tuple[str, ...] = ()
     hotword_weight: float = 0.75
-    lm: "NGramModel | str | os.PathLike[str] | None" = None
+    lm: Any = None
     lm_weight: float = 0.5
     lm_bonus: float = 0.9
     language: str | None = None
@@ -68,8 +66,12 @@ class Options:
             given[name] = tuple(given[name])
         return cls(**given)
 
+    @property
+    def beams(self) -> int:
+        return 1 if self.mode == "greedy" else self.beam_size
+
     def __post_init__(self) -> None:
-        if self.mode not in MODES:
+        if self.mode not in (None, *MODES):
             raise InputError(f"There is no mode {self.mode!r}. Choose from {', '.join(MODES)}.")
         if not isinstance(self.beam_size, int):
             raise InputError(f"beam_size must be a whole number, not {self.beam_size!r}.")

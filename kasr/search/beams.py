@@ -1,6 +1,9 @@
 """What all beam searches share: reordering hypotheses, and reading them back at the end."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from kasr.backend import Tensor
 
@@ -9,6 +12,9 @@ Library = Any
 
 NEVER = -1e30
 """The log of zero. It is finite, so that differences are never NaN."""
+
+# Two wrapping 32-bit hashes tell texts apart: JAX has no 64-bit integers by default.
+_MULTIPLIERS = np.array([1_000_003, 805_306_457], np.int32)
 
 
 class Found(NamedTuple):
@@ -42,6 +48,18 @@ def gather_outcomes(xp: Library, x: Tensor, picks: Tensor) -> Tensor:
     """From `(batch, beams, choices, ...)`, where a pick is `beam * choices + choice`."""
     batch, beams, choices, *rest = x.shape
     return gather(xp, xp.reshape(x, (batch, beams * choices, *rest)), picks)
+
+
+def gather_rows(xp: Library, parts: Sequence[Tensor], parents: Tensor) -> list[Tensor]:
+    """Reorder a network's cache, whose parts have a row for each of `batch * beams`."""
+    batch, beams = parents.shape
+    rows = xp.reshape(parents + xp.arange(batch, dtype="int32")[:, None] * beams, (-1,))
+    return [xp.take(part, rows, axis=0) for part in parts]
+
+
+def rehash(xp: Library, hashes: Tensor, tokens: Tensor) -> Tensor:
+    """The `(batch, beams, 2)` hashes of texts after a token each, where 0 is none."""
+    return xp.where(tokens[..., None] > 0, hashes * _MULTIPLIERS + tokens[..., None], hashes)
 
 
 class History(NamedTuple):

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from kasr.backend import Tensor
+from kasr.search import guides as guiding
 from kasr.search.beams import (
     NEVER,
     Found,
@@ -15,11 +14,10 @@ from kasr.search.beams import (
     gather,
     gather_outcomes,
     is_alive,
+    rehash,
 )
-from kasr.search.guides import Guide
+from kasr.search.guides import Guide, Guided
 
-# Two wrapping 32-bit hashes tell prefixes apart: JAX has no 64-bit integers by default.
-_MULTIPLIERS = np.array([1_000_003, 805_306_457], np.int32)
 _MOST_TOKENS_A_FRAME = 12
 
 
@@ -51,23 +49,13 @@ class Prefixes(NamedTuple):
     own_hash: Tensor
     parent_hash: Tensor
     """The hash of the prefix without its last token. Hashes have a further axis of 2."""
-    states: tuple[Tensor, ...]
-    """One for each guide."""
-    boost: Tensor
-    """What the guides have added to the score."""
+    guided: Guided
 
     @classmethod
     def empty(cls, xp: Library, batch: int, beams: int, guides: Sequence[Guide] = ()) -> "Prefixes":
-        tokens, boost = xp.zeros((batch, beams), "int32"), xp.zeros((batch, beams), "float32")
-        hashes = xp.zeros((batch, beams, 2), "int32")
-        blank = first_beam_only(xp, batch, beams)
-        states = tuple(tokens[..., None] + guide.start for guide in guides)
-        return cls(blank, boost + NEVER, tokens, hashes + 1, hashes, states, boost)
-
-    def final_boost(self, xp: Library, guides: Sequence[Guide]) -> Tensor:
-        """What the guides add in all, if the texts end here."""
-        pairs = zip(guides, self.states, strict=True)
-        return sum((guide.finish(xp, states) for guide, states in pairs), self.boost)
+        tokens, hashes = xp.zeros((batch, beams), "int32"), xp.zeros((batch, beams, 2), "int32")
+        blank, guided = first_beam_only(xp, batch, beams), Guided.empty(xp, batch, beams, guides)
+        return cls(blank, guided.boost + NEVER, tokens, hashes + 1, hashes, guided)
 
 
 def prefix_beam(
@@ -129,15 +117,7 @@ def _advance(
     labels = xp.concatenate([stay_label[..., None], grown], axis=2)
     ranks = xp.concatenate([xp.logaddexp(stay_blank, stay_label)[..., None], grown], axis=2)
     options = xp.concatenate([top_tokens[:, :1] * 0, top_tokens], axis=1)
-    grows, boosts, states = (
-        options[:, None] > 0,
-        old.boost[..., None] + xp.zeros(labels.shape, "float32"),
-        [],
-    )
-    for guide, before in zip(guides, old.states, strict=True):
-        gains, after = guide.extend(xp, before, options[:, None])
-        boosts = xp.where(grows, boosts + gains, boosts)
-        states.append(xp.where(grows[..., None], after, before[:, :, None]))
+    boosts, outcomes = guiding.extend(xp, guides, old.guided, options[:, None])
 
     _, picks = xp.top_k(xp.reshape(ranks + boosts, (batch, -1)), beams)
     parents, tokens = picks // choices, gather(xp, options, picks % choices)
@@ -147,9 +127,8 @@ def _advance(
         blank=xp.where(stays, gather(xp, stay_blank, parents), NEVER),
         label=gather_outcomes(xp, labels, picks),
         last=xp.where(stays, gather(xp, old.last, parents), tokens),
-        own_hash=xp.where(stays[..., None], own_hash, own_hash * _MULTIPLIERS + tokens[..., None]),
+        own_hash=rehash(xp, own_hash, tokens),
         parent_hash=xp.where(stays[..., None], gather(xp, old.parent_hash, parents), own_hash),
-        states=tuple(gather_outcomes(xp, outcomes, picks) for outcomes in states),
-        boost=gather_outcomes(xp, boosts, picks),
+        guided=guiding.select(xp, guides, old.guided, boosts, outcomes, picks, tokens),
     )
     return new, parents, tokens

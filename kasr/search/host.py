@@ -11,7 +11,7 @@ import numpy as np
 
 arange, concatenate, full, zeros = np.arange, np.concatenate, np.full, np.zeros
 exp, log, logaddexp, matmul = np.exp, np.log, np.logaddexp, np.matmul
-maximum, minimum, where = np.maximum, np.minimum, np.where
+maximum, minimum, tanh, where = np.maximum, np.minimum, np.tanh, np.where
 take_along_axis, convert_to_tensor = np.take_along_axis, np.asarray
 
 # The methods, since the functions of the same names only wrap them, at twice the cost.
@@ -21,6 +21,15 @@ all, any, argmax, max, sum = (
 cast, reshape, swapaxes, take = (
     getattr(np.ndarray, name) for name in ("astype", "reshape", "swapaxes", "take")
 )
+
+
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    return 0.5 * np.tanh(0.5 * x) + 0.5
+
+
+def log_softmax(x: np.ndarray) -> np.ndarray:
+    x = x - x.max(axis=-1, keepdims=True)
+    return x - np.log(np.exp(x).sum(axis=-1, keepdims=True))
 
 
 def top_k(x: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -32,6 +32,9 @@ class Hotwords(NamedTuple):
         successors = _look_up(xp, self.successors, states, tokens)
         return _look_up(xp, self.gains, states, tokens), successors[..., None]
 
+    def advance(self, xp: Library, states: Tensor, outcomes: Tensor) -> Tensor:
+        return outcomes
+
     def finish(self, xp: Library, states: Tensor) -> Tensor:
         return _look_up(xp, self.gains, states[..., 0], 0)
 

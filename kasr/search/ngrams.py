@@ -76,6 +76,9 @@ class NGramGuide(NamedTuple):
             xp.concatenate([children[..., None], contexts], axis=-1),
         )
 
+    def advance(self, xp: Library, states: Tensor, outcomes: Tensor) -> Tensor:
+        return outcomes
+
     def finish(self, xp: Library, states: Tensor) -> Tensor:
         settled, contexts = self._end_word(xp, states)
         ending, _ = self._follow(xp, contexts, states[..., 0] * 0 + END + 1)
@@ -104,10 +107,9 @@ class NGramGuide(NamedTuple):
 @functools.lru_cache(maxsize=4)
 def _cached_tables(model: NGramModel, tokenizer: Tokenizer) -> dict[str, np.ndarray]:
     """Spelling a whole vocabulary takes seconds, so it is done once for a model and a tokenizer."""
-    digest = hashlib.sha256(json.dumps([_REVISION, tokenizer.get_config(), model.words]).encode())
-    for level in model.levels:
-        for array in level:
-            digest.update(np.ascontiguousarray(array).data)
+    digest = hashlib.sha256(
+        json.dumps([_REVISION, tokenizer.get_config(), model.fingerprint()]).encode()
+    )
 
     def write(target: Path) -> None:
         save_file(_ngram_tables(model) | _spelling_tables(model, tokenizer), target)

@@ -6,11 +6,14 @@ from typing import Any, Protocol
 
 from kasr.backend import Tensor
 from kasr.search import host
-from kasr.search.beams import NEVER, Library, gather, gather_outcomes
+from kasr.search.beams import NEVER, Library, gather, gather_outcomes, gather_rows
 from kasr.search.ctc import blank_padding
-from kasr.search.guides import Guide
+from kasr.search.guides import Guide, first_states
 
 _GROWTH = 8
+
+SLOTS = -1
+"""In a cache's shape, an axis as long as the decoder's memory."""
 
 State = Any
 """Any nest of tensors, whose shapes stay the same from step to step."""
@@ -60,9 +63,7 @@ class DecoderScorer:
         return [self.xp.zeros((rows, *shape), "float32") for shape in shapes]
 
     def select(self, scored: State, parents: Tensor, tokens: Tensor) -> State:
-        xp, (batch, beams) = self.xp, parents.shape
-        rows = xp.reshape(parents + xp.arange(batch, dtype="int32")[:, None] * beams, (-1,))
-        return [xp.take(part, rows, axis=0) for part in scored]
+        return gather_rows(self.xp, scored, parents)
 
 
 @dataclass(frozen=True)
@@ -72,15 +73,18 @@ class GuideScorer:
     vocabulary_size: int
 
     def start(self, batch: int, beams: int) -> State:
-        return self.xp.zeros((batch, beams, 1), "int32") + self.guide.start
+        return first_states(self.xp, self.guide, batch, beams)
 
     def score(self, state: State, last: Tensor, index: Tensor) -> tuple[Tensor, State]:
         xp, tokens = self.xp, self.xp.arange(self.vocabulary_size, dtype="int32")
-        gains, states = self.guide.extend(xp, state, last[:, :1, None] * 0 + tokens)
-        return xp.where(tokens == 0, self.guide.finish(xp, state)[..., None], gains), states
+        gains, outcomes = self.guide.extend(xp, state, last[:, :1, None] * 0 + tokens)
+        ending = self.guide.finish(xp, state)[..., None]
+        return xp.where(tokens == 0, ending, gains), (state, outcomes)
 
     def select(self, scored: State, parents: Tensor, tokens: Tensor) -> State:
-        return gather_outcomes(self.xp, scored, parents * self.vocabulary_size + tokens)
+        xp, (states, outcomes) = self.xp, scored
+        chosen = gather_outcomes(xp, outcomes, parents * self.vocabulary_size + tokens)
+        return self.guide.advance(xp, gather(xp, states, parents), chosen)
 
 
 class CTCPrefixScorer:

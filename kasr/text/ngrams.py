@@ -1,11 +1,15 @@
 """A back-off language model over words, and its files."""
 
 import gzip
+import hashlib
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from io import BytesIO
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,44 +45,53 @@ def pair_keys(contexts: np.ndarray, words: np.ndarray) -> np.ndarray:
     return contexts.astype(np.int64) << 32 | words
 
 
-@dataclass(frozen=True, eq=False)
 class NGramModel:
-    """What `lm=` takes. `kasr.text.train_ngrams` makes one from text.
+    """What `lm=` takes. `kasr.text.train_ngrams` makes one from text."""
 
-    Attributes:
-        words: The vocabulary, which starts with "<unk>", "<s>" and "</s>".
-        levels: Unigrams, one for each word, then bigrams and so on.
-    """
+    def __init__(self, words: Sequence[str], levels: Sequence[Level]) -> None:
+        self._unpack: Callable[[], tuple[Sequence[str], Sequence[Level]]] = lambda: (words, levels)
+        self._packed: bytes | None = None
 
-    words: Sequence[str]
-    levels: Sequence[Level]
+    @property
+    def words(self) -> Sequence[str]:
+        """The vocabulary, which starts with "<unk>", "<s>" and "</s>"."""
+        return self._unpack()[0]
+
+    @property
+    def levels(self) -> Sequence[Level]:
+        """Unigrams, one for each word, then bigrams and so on."""
+        return self._unpack()[1]
+
+    def fingerprint(self) -> str:
+        """A search whose tables are cached under this never has to unpack an ".npz" file."""
+        digest = hashlib.sha256(self._packed or "\n".join(self.words).encode())
+        for array in () if self._packed else chain(*self.levels):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "NGramModel":
         """Read an ARPA file, which may end in ".gz", or an ".npz" file that `save` wrote."""
         path = Path(path).expanduser()
-        try:
+        with _reading(path):
             if path.suffix == ".npz":
-                with np.load(path) as stored:
-                    return cls._unpack(stored)
-            with (gzip.open if path.suffix == ".gz" else open)(
-                path, "rt", encoding="utf-8-sig"
-            ) as lines:
+                model = cls((), ())
+                packed = model._packed = path.read_bytes()
+                zipfile.ZipFile(BytesIO(packed)).getinfo("words.npy")
+                model._unpack = cache(lambda: _unpacked(packed, path))
+                return model
+            opener = gzip.open if path.suffix == ".gz" else open
+            with opener(path, "rt", encoding="utf-8-sig") as lines:
                 return cls._parse_arpa(lines)
-        except (
-            OSError,
-            EOFError,
-            LookupError,
-            ValueError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
-            raise InputError(f"{path} is not an ARPA or .npz language model: {error}") from error
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write an ".npz" file, of about three bytes an n-gram."""
+        """Write an ".npz" file, of about two bytes an n-gram."""
         if (path := Path(path).expanduser()).suffix != ".npz":
             raise InputError(f"{path}: the name of a language model must end in .npz")
+        with files.replacing(path) as scratch:
+            scratch.write_bytes(self._packed or self._pack())
+
+    def _pack(self) -> bytes:
         arrays = {"words": np.frombuffer("\n".join(self.words).encode(), np.uint8)}
         for order, level in enumerate(self.levels):
             moves = np.diff(level.contexts, prepend=0)
@@ -87,20 +100,8 @@ class NGramModel:
             # Small numbers, a byte plane at a time: that is what a zip file compresses well.
             planes = np.stack([moves, gaps, *steps]).astype("<i4")[..., None].view(np.uint8)
             arrays[f"level_{order}"] = np.ascontiguousarray(planes.swapaxes(1, 2))
-        with files.replacing(path) as scratch:
-            np.savez_compressed(scratch, allow_pickle=False, **arrays)
-
-    @classmethod
-    def _unpack(cls, stored: np.lib.npyio.NpzFile) -> "NGramModel":
-        levels = []
-        for order in range(len(stored) - 1):
-            planes = stored[f"level_{order}"]
-            moves, gaps, *steps = np.stack(list(planes.swapaxes(0, 1)), -1).view("<i4")[..., 0]
-            totals = np.cumsum(gaps, dtype=np.int64)
-            words = totals - np.maximum.accumulate(np.where(moves, totals - gaps, 0))
-            logs = (step.astype(np.float32) * -_STEP for step in steps)
-            levels.append(Level(np.cumsum(moves, dtype=np.int32), words.astype(np.int32), *logs))
-        return cls(stored["words"].tobytes().decode().split("\n"), levels)
+        np.savez_compressed(file := BytesIO(), allow_pickle=False, **arrays)
+        return file.getvalue()
 
     @classmethod
     def _parse_arpa(cls, lines: Iterable[str]) -> "NGramModel":
@@ -135,3 +136,24 @@ class NGramModel:
             rows = rows[contexts[rows] >= 0]
             levels.append(Level(contexts[rows], last[rows], *logs[:, rows]))
         return cls(list(ids), levels)
+
+
+def _unpacked(packed: bytes, path: Path) -> tuple[list[str], list[Level]]:
+    levels = []
+    with _reading(path), np.load(BytesIO(packed)) as stored:
+        for order in range(len(stored) - 1):
+            planes = stored[f"level_{order}"]
+            moves, gaps, *steps = np.stack(list(planes.swapaxes(0, 1)), -1).view("<i4")[..., 0]
+            totals = np.cumsum(gaps, dtype=np.int64)
+            words = totals - np.maximum.accumulate(np.where(moves, totals - gaps, 0))
+            logs = (step.astype(np.float32) * -_STEP for step in steps)
+            levels.append(Level(np.cumsum(moves, dtype=np.int32), words.astype(np.int32), *logs))
+        return stored["words"].tobytes().decode().split("\n"), levels
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, LookupError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is not an ARPA or .npz language model: {error}") from error

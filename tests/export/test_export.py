@@ -7,7 +7,7 @@ from click.testing import CliRunner
 import kasr
 from kasr import backend
 from kasr.cli import main
-from kasr.export import graphs
+from kasr.export import CachedModels, graphs
 from kasr.hub.preset import Preset
 from kasr.recognition.options import MODES
 from tests.recognition.conftest import random_model
@@ -65,7 +65,7 @@ def test_without_tensorflow_the_command_falls_back_and_python_says_why(
 
 
 def test_a_damaged_cache_is_rebuilt(speech, int8, tmp_path, monkeypatch):
-    whole = int8.runtime.model_file("score")
+    whole = CachedModels(Preset.open("u2_conformer")).file("score")
     (tmp_path / whole.name).write_bytes(whole.read_bytes()[:999])
     monkeypatch.setenv("KASR_CACHE", str(tmp_path))
     clip = speech["young_man"]

@@ -34,7 +34,7 @@ def test_both_searches_add_each_texts_score_to_its_ctc_score(library, search):
         start = ctc.Prefixes.empty(xp, 1, 160, [guide])
         prefixes, tokens, _ = ctc.prefix_beam(xp, log_probs, lengths, start, [guide])
         scores = xp.logaddexp(prefixes.blank, prefixes.label)
-        return tokens, scores + prefixes.final_boost(xp, [guide])
+        return tokens, scores + prefixes.guided.final_boost(xp, [guide])
 
     def by_labels(xp, log_probs, lengths, guide):
         scorers = [CTCPrefixScorer(xp, log_probs, lengths), GuideScorer(xp, guide, 4)]
