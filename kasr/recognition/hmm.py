@@ -14,6 +14,7 @@ from kasr.recognition.frames import Frames, bucket, stack
 from kasr.recognition.modes import Hypothesis
 from kasr.recognition.network import Geometry, Network
 from kasr.recognition.passage_recognizer import PassageRecognizer
+from kasr.recognition.passages import longest_sound, sounding
 from kasr.recognition.windows import Window
 from kasr.search.beams import Library
 from kasr.search.guides import Guide, text_score
@@ -22,6 +23,7 @@ from kasr.search.viterbi import Graph, best_path, viterbi
 # Frames overlap, so their scores count the same evidence many times. This is the customary cure.
 _ACOUSTIC_SCALE = 0.1
 _MOST_GUIDED_WORDS = 100
+_MOST_DRAWN_IN = 8  # Frames. Any more quiet than this is part of the word, as a weak "s" is.
 
 
 @dataclass(frozen=True)
@@ -71,14 +73,22 @@ class HMMInterpreter:
             start, end = runs[first][1], runs[last][2]
             spans.append((start, end))
             doubts.append(-scores[range(start, end), graph.states[path[start:end]]].mean())
-        # A frame stands for the middle of its window.
-        offset = (self.geometry.window / self.geometry.hop - 1) / 2
-        return np.array(spans) + offset, np.array(doubts)
+        return self._drawn_in(np.array(spans), window), np.array(doubts)
+
+    def _drawn_in(self, spans: np.ndarray, window: Window) -> np.ndarray:
+        """The network hears a word coming, so its first and last states reach into the pauses."""
+        hop = self.geometry.hop
+        spans = spans + self.geometry.window // 2 // hop  # A frame stands for its window's middle.
+        loud = sounding(window.samples, hop)
+        sounds = [longest_sound(loud, start, end, pause=end - start) for start, end in spans]
+        return np.clip(sounds, spans - _MOST_DRAWN_IN, spans + _MOST_DRAWN_IN)
 
 
 class HMMRecognizer(PassageRecognizer):
-    interpreter = HMMInterpreter
     longest_alignment_seconds = 120  # The lattice grows with the square of time.
+
+    def _interpreter(self, decoding: Decoding) -> HMMInterpreter:
+        return HMMInterpreter(decoding)
 
     def states(
         self,
@@ -93,7 +103,7 @@ class HMMRecognizer(PassageRecognizer):
         The path is that through `text`, or else through the words that are recognised.
         """
         window, frames = self._hear_whole(audio, sample_rate, channel)
-        interpreter = HMMInterpreter(self._decoding({}))
+        interpreter = self._interpreter(self._decoding({}))
         tokens = (
             interpreter.search(frames)[0].tokens if text is None else self.tokenizer.encode(text)
         )

@@ -43,8 +43,10 @@ class Interpreter(Protocol):
 class PassageRecognizer(Recognizer):
     """Cuts a recording by its loudness, and hands each utterance to a subclass's `Interpreter`."""
 
-    interpreter: ClassVar[Callable[[Decoding], Interpreter]]
     longest_alignment_seconds: ClassVar[int]
+
+    def _interpreter(self, decoding: Decoding) -> Interpreter:
+        raise NotImplementedError
 
     def stream(self, *arguments: Any, **options: Any) -> NoReturn:
         raise InputError(_CANNOT_STREAM)
@@ -60,7 +62,7 @@ class PassageRecognizer(Recognizer):
         """The times of the words of a known transcript, for up to `longest_alignment_seconds`."""
         tokens, decoding = self.tokenizer.encode(text), self._decoding({"lm_weight": 0})
         window, frames = self._hear_whole(audio, sample_rate, channel)
-        words = _words(decoding, type(self).interpreter(decoding), window, frames, tokens)
+        words = _words(decoding, self._interpreter(decoding), window, frames, tokens)
         if words is None:
             raise self._too_much_text(audio, window)
         return list(words)
@@ -93,7 +95,7 @@ class PassageRecognizer(Recognizer):
         if chunk_ms is not None:
             raise InputError(_CANNOT_STREAM)
         decoding, runtime, geometry = self._decoding(options), self.runtime, self.runtime.geometry
-        interpreter = type(self).interpreter(decoding)
+        interpreter = self._interpreter(decoding)
         longest, pause = (
             round(seconds / geometry.frame_seconds)
             for seconds in (_PASSAGE_SECONDS, min(decoding.options.pause_ms / 1000, 1e6))

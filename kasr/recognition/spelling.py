@@ -48,5 +48,7 @@ class SpellingInterpreter:
 
 
 class SpellingRecognizer(PassageRecognizer):
-    interpreter = SpellingInterpreter
     longest_alignment_seconds = 30
+
+    def _interpreter(self, decoding: Decoding) -> SpellingInterpreter:
+        return SpellingInterpreter(decoding)

@@ -1,4 +1,6 @@
-"""A tandem HMM, trained from a flat start on a language whose phones are tones."""
+"""The HMM presets, and a tandem trained from a flat start on a language whose phones are tones."""
+
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.mixture import GaussianMixture
 
+import kasr
 from kasr.errors import InputError
 from kasr.layers.emissions import GaussianMixtures, ScaledLikelihoods
 from kasr.models.hmm import HybridHMM, TandemHMM
@@ -50,6 +53,14 @@ def model():
     options = {"max_rows": 16, "max_buckets": 1, "allow_empty_text": True}
     model.fit(model.dataset(rows, sample_rate=RATE, **options), epochs=10, verbose=0)
     return model
+
+
+@pytest.mark.parametrize("preset", ["hmm_hybrid_digits", "hmm_tandem_digits"])
+def test_the_presets_hear_digits(preset):
+    """The clip was synthesised by Flite's voice "kal", which they have not trained on."""
+    model, clip = kasr.from_preset(preset), Path(__file__).with_name("digits.flac")
+    assert model.transcribe(clip).text == "zero one two three four five six seven eight nine nine"
+    assert model.transcribe(0.1 * noise(3 * RATE), sample_rate=RATE).text == ""
 
 
 def test_it_hears_and_times_connected_words(model):
