@@ -51,3 +51,17 @@ def test_new_vocabulary(run):
 def test_from_scratch(run):
     model = run("from_scratch.py", "--width", 16, "--depth", 1)
     assert (model.encoder.width, len(model.encoder.blocks)) == (16, 1)
+
+
+@on("torch")
+def test_las_digits(tmp_path, monkeypatch, capsys):
+    manifest, output = tiny.write_manifest(tmp_path / "rows.jsonl", "1234"), tmp_path / "out"
+    options = ["--width", 4, "--epochs", 1, "--passes", 1]
+    monkeypatch.setattr(sys, "argv", list(map(str, ["las", manifest, manifest, output, *options])))
+    trained = runpy.run_path(str(tiny.ROOT / "examples" / "las_digits.py"), None, "__main__")[
+        "model"
+    ]
+    assert "WER on strings of the test clips" in capsys.readouterr().out
+    saved = kasr.from_preset(output)
+    assert (saved.geometry.ctc_heads, saved.geometry.stride, saved.sample_rate) == (0, 8, 8000)
+    tiny.assert_same_weights(*map(variables.export, (saved, trained)))

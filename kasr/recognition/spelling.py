@@ -1,6 +1,7 @@
 """Transcribing and aligning with an attention decoder alone, as LAS first did."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from kasr.recognition.decoding import Decoding
 from kasr.recognition.frames import Frames, bucket, stack
 from kasr.recognition.modes import Hypothesis
 from kasr.recognition.passage_recognizer import PassageRecognizer
-from kasr.recognition.passages import longest_sound, sounding
+from kasr.recognition.passages import decibels, longest_sound, sounding
 from kasr.recognition.windows import Window
 from kasr.search.warping import warp
 
@@ -39,10 +40,15 @@ class SpellingInterpreter:
         slots = -(-len(frames) // geometry.stride)
         starts = warp(attention[0, : len(tokens) + 1, :slots]) * geometry.stride
 
-        loud = sounding(window.samples, geometry.hop)
+        levels, loud = (f(window.samples, geometry.hop) for f in (decibels, sounding))
         places = [word[1:] for word in self.decoding.tokenizer.words(tokens)]
-        borders = [0, *(starts[first] for first, _ in places[1:]), len(loud)]
-        spans = [longest_sound(loud, *borders[i : i + 2]) for i in range(len(places))]
+        # Attention is only as fine as a slot, so two words part at the quietest frame between them.
+        quietest = [
+            starts[last] + levels[starts[last] : starts[first] + geometry.stride].argmin()
+            for (_, last), (first, _) in pairwise(places)
+        ]
+        borders = np.maximum.accumulate([0, *quietest, len(loud)])
+        spans = [longest_sound(loud, start, end) for start, end in pairwise(borders)]
         doubts = [-log_probs[0, first : last + 1].sum() for first, last in places]
         return np.array(spans), np.array(doubts)
 
