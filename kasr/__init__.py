@@ -17,11 +17,29 @@ if TYPE_CHECKING:
     from kasr.recognition.recognizer import Recognizer
     from kasr.recognition.stream import feed_streams
 
-__all__ = ["InputError", "KasrError", "Options", "PresetError", "feed_streams", "from_preset", "list_presets"]
+__all__ = [
+    "InputError",
+    "KasrError",
+    "Options",
+    "PresetError",
+    "feed_streams",
+    "from_preset",
+    "list_presets",
+]
 
 RUNTIMES = ("keras", "int8")
 
-_SUBPACKAGES = ("export", "layers", "losses", "media", "models", "plots", "search", "text", "training")
+_SUBPACKAGES = (
+    "export",
+    "layers",
+    "losses",
+    "media",
+    "models",
+    "plots",
+    "search",
+    "text",
+    "training",
+)
 
 backend.choose()
 

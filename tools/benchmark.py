@@ -1,90 +1,136 @@
-"""Times kasr beside faster-whisper, in one run, on the same clips and cores.
+"""Times kasr beside faster-whisper and WeNet, in one run, on the same audio and cores.
 
-python tools/benchmark.py MANIFEST [--whisper base] [--runtime int8 --runtime jax]
+python -m tools.benchmark MANIFEST [--whisper base] [--wenet EXPERIMENT] [--only WORK]...
 
-Each contender runs in a process of its own, with its default settings. Throughput counts reading
-the audio, and leaves out loading. Start-up is a whole second process that transcribes one clip.
+Each contender is a process of its own. WeNet has to be importable; of its experiment only the
+architecture and the vocabulary are used.
 """
 
+import itertools
 import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
+import soundfile
 
-from kasr.text import error_rates, get_normalizer
+from kasr import backend
 from kasr.training.manifest import read_manifest
+from tools.speed.common import CLIP
 
-_CLIP = Path(__file__).parents[1] / "examples" / "audio" / "dashwood.flac"
+_WORK = ("clips", "long", "start", "u2pp", "training")
 
-
-def run(*arguments: object, **environment: str) -> tuple[str, float]:
-    began = time.perf_counter()
-    command = [sys.executable, *map(str, arguments)]
-    output = subprocess.check_output(command, text=True, env=os.environ | environment)
-    return output, time.perf_counter() - began
+Results = dict[str, dict[str, float]]
+"""By contender. The first is the peer that the others are compared with."""
 
 
-def faster_whisper(model: str, manifest: str | None) -> None:
-    """Int8 and its default beam of 5. It is told the language, which spares it a pass."""
-    from faster_whisper import WhisperModel
+def run(module: str, *arguments: object, **environment: str) -> str:
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    return subprocess.check_output(command, text=True, env=os.environ | environment)
 
-    from kasr.media import read_audio
 
-    cores = len(os.sched_getaffinity(0))
-    whisper = WhisperModel(model, device="cpu", compute_type="int8", cpu_threads=cores)
+def contend(name: str, *arguments: object, **environment: str) -> dict[str, float]:
+    return json.loads(run(f"tools.speed.{name}", *arguments, **environment).splitlines()[-1])
 
-    def transcribe(samples: object) -> str:
-        return "".join(segment.text for segment in whisper.transcribe(samples, language="en")[0])
 
-    transcribe(read_audio(_CLIP))
-    if manifest:
-        rows, began, texts, seconds = read_manifest(manifest), time.perf_counter(), [], 0.0
-        for row in rows:
-            texts.append(transcribe(samples := row.read()))
-            seconds += len(samples) / 16000
-        rtfx, normalize = seconds / (time.perf_counter() - began), get_normalizer("english")
-        rates = error_rates([normalize(row.text) for row in rows], map(normalize, texts))
-        print(json.dumps({"wer": rates.words.rate, "rtfx": rtfx}))
+def seconds(module: str, *arguments: object) -> dict[str, float]:
+    """From start to exit: the median of five runs that follow a first."""
+    times = []
+    for _ in range(6):
+        began = time.perf_counter()
+        run(module, *arguments)
+        times.append(time.perf_counter() - began)
+    return {"seconds": sorted(times[1:])[2]}
+
+
+def ours(manifest: object, preset: object, runtimes: tuple[str, ...], chunk_ms: int = 0) -> Results:
+    return {
+        f"kasr, {name}": contend("ours", "transcribe", manifest, preset, "int8", chunk_ms)
+        if name == "int8"
+        else contend("ours", "transcribe", manifest, preset, "keras", chunk_ms, KERAS_BACKEND=name)
+        for name in runtimes
+    }
+
+
+def joined(manifest: str, minutes: float, folder: Path) -> Path:
+    """A manifest of one long file, made of the clips end to end."""
+    texts = []
+    with soundfile.SoundFile(folder / "long.flac", "w", 16_000, 1) as file:
+        for row in itertools.cycle(read_manifest(manifest)):
+            if file.tell() >= minutes * 60 * 16_000:
+                break
+            file.write(row.read())
+            texts.append(row.text)
+    (path := folder / "long.jsonl").write_text(
+        json.dumps({"audio": "long.flac", "text": " ".join(texts)})
+    )
+    return path
+
+
+def races(
+    work, manifest, whisper, wenet, minutes, runtimes, folder
+) -> Iterator[tuple[str, Results]]:
+    if "clips" in work:
+        peer = contend("whisper_peer", whisper, "clips", manifest)
+        yield "Short clips", {"faster-whisper": peer} | ours(manifest, "u2_conformer", runtimes)
+    if "long" in work:
+        long = joined(manifest, minutes, folder)
+        peer = {"faster-whisper, batched": contend("whisper_peer", whisper, "batched", long)}
+        yield f"One file of {minutes:g} minutes", peer | ours(long, "u2_conformer", runtimes)
+    if "start" in work:
+        peer = {"faster-whisper": seconds("tools.speed.whisper_peer", whisper, "file", CLIP)}
+        commands = (("transcribe", CLIP), ("--help",), ("presets",))
+        yield "Start to exit", peer | {f"kasr {c[0]}": seconds("kasr", *c) for c in commands}
+    if not wenet or not {"u2pp", "training"} & set(work):
+        return
+    contend("wenet_peer", "seed", wenet, manifest, seeded := folder / "seeded")
+    for chunk_ms in (0, 640) if "u2pp" in work else ():
+        peers = {
+            f"WeNet, {precision}": contend(
+                "wenet_peer", "transcribe", seeded, manifest, precision, chunk_ms
+            )
+            for precision in ("int8", "float32")
+        }
+        title = f"U2++ in {chunk_ms} ms chunks" if chunk_ms else "U2++, whole clips"
+        results = peers | ours(manifest, seeded, runtimes, chunk_ms)
+        yield title, {name: {"speed": own["speed"]} for name, own in results.items()}
+    if "training" in work:
+        results = {"WeNet": contend("wenet_peer", "train", seeded)}
+        for name in filter(backend.installed, backend.BACKENDS):
+            results[f"kasr, {name}"] = contend("ours", "train", seeded, KERAS_BACKEND=name)
+        yield "U2++, training", results
 
 
 @click.command(help=__doc__)
-@click.argument("manifest", required=False)
+@click.argument("manifest")
 @click.option("--whisper", default="base", help="A faster-whisper model's name or folder.")
+@click.option("--wenet", help="A WeNet U2++ experiment's folder.")
+@click.option("--minutes", default=60.0, help="Of the long file.")
+@click.option("--only", "work", multiple=True, default=_WORK, type=click.Choice(_WORK))
 @click.option(
     "--runtime",
     "runtimes",
     multiple=True,
     default=["int8"],
-    type=click.Choice(["int8", "tensorflow", "jax", "torch"]),
+    type=click.Choice(["int8", *backend.BACKENDS]),
 )
-@click.option("--as-peer", is_flag=True, hidden=True)
-def main(manifest: str | None, whisper: str, runtimes: tuple[str, ...], as_peer: bool) -> None:
-    if as_peer:
-        return faster_whisper(whisper, manifest)
-    if not manifest:
-        raise click.UsageError("Name a manifest.")
-    peer = (__file__, "--as-peer", "--whisper", whisper)
-    results = {"faster-whisper": (json.loads(run(*peer, manifest)[0]), run(*peer)[1])}
-    for runtime in runtimes:
-        options = [] if runtime == "int8" else ["--runtime", "keras"]
-        backend = {"KERAS_BACKEND": runtime} if options else {}
-        report, _ = run("-m", "kasr", "evaluate", manifest, "--json", *options, **backend)
-        _, start_up = run("-m", "kasr", "transcribe", _CLIP, *options, **backend)
-        results[f"kasr, {runtime}"] = json.loads(report), start_up
-
-    print("| | WER | Times real time | Ratio | Start to first text |\n|---|--:|--:|--:|--:|")
-    for name, (report, start_up) in results.items():
-        wer, rtfx, ratio = (
-            report["wer"],
-            report["rtfx"],
-            report["rtfx"] / results["faster-whisper"][0]["rtfx"],
-        )
-        print(f"| {name} | {wer:.2f}% | {rtfx:.1f} | {ratio:.2f} | {start_up:.1f} s |")
-    return None
+def main(**options: object) -> None:
+    print("| Work | Contender | WER | Speed | Ratio |\n|---|---|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for title, results in races(**options, folder=Path(folder)):
+            speeds = [own.get("speed") or 1 / own["seconds"] for own in results.values()]
+            for (name, own), speed in zip(results.items(), speeds, strict=True):
+                wer = f"{own['wer']:.2f}" if "wer" in own else ""
+                shown = f"{speed:.1f}×" if "speed" in own else f"{own['seconds']:.2f} s"
+                print(
+                    f"| {title} | {name} | {wer} | {shown} | {speed / speeds[0]:.2f} |", flush=True
+                )
+                title = ""
 
 
 if __name__ == "__main__":

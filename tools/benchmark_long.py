@@ -2,9 +2,11 @@
 
 python -m tools.benchmark_long offline MANIFEST... [--repeats 3]
 python -m tools.benchmark_long live MANIFEST...
+python -m tools.benchmark_long streams MANIFEST... [--count N]...
 python -m tools.benchmark_long boundaries ISOLATED_WORDS_MANIFEST
 """
 
+import itertools
 import resource
 import tempfile
 import time
@@ -75,6 +77,29 @@ def live(manifests: tuple[str, ...]) -> None:
     for name, values in delays.items():
         median, slow = np.percentile(values, [50, 95])
         print(f"{name}: median {median:.0f} ms, 95th percentile {slow:.0f} ms")
+
+
+@main.command()
+@click.argument("manifests", nargs=-1, required=True)
+@click.option("--count", "counts", multiple=True, default=[8])
+@click.option("--preset", default="u2_conformer")
+@click.option("--seconds", default=20)
+def streams(manifests: tuple[str, ...], counts: tuple[int, ...], preset: str, seconds: int) -> None:
+    """How many streams at 640 ms these cores keep up with, fed together and one by one."""
+    recognizer = kasr.from_preset(preset, "int8")
+    samples = np.concatenate([row.read() for row in gather(manifests)])
+    recognizer.transcribe(samples[: 5 * _RATE], sample_rate=_RATE, chunk_ms=640)
+    ways = {
+        "together": kasr.feed_streams,
+        "one by one": lambda blocks: [s.feed(b) for s, b in blocks.items()],
+    }
+    for count, (name, feed) in itertools.product(counts, ways.items()):
+        live, began = [recognizer.stream(640) for _ in range(count)], time.perf_counter()
+        audio = np.resize(samples, (count, seconds * _RATE // _CHUNK, _CHUNK))
+        for blocks in audio.swapaxes(0, 1):
+            feed(dict(zip(live, blocks, strict=True)))
+        held = audio.size / _RATE / (time.perf_counter() - began)
+        print(f"{count} streams, {name}: {held:.1f} in real time", flush=True)
 
 
 @main.command()

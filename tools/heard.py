@@ -12,6 +12,7 @@ import numpy as np
 
 import kasr
 from kasr import files
+from kasr.export import CachedModels
 from kasr.hub.preset import Preset
 from kasr.recognition import pipeline
 from kasr.recognition.decoding import Decoding
@@ -31,18 +32,19 @@ class Heard:
 
     @classmethod
     def of(cls, preset: str, manifest: str, chunk_ms: int | None = None, every: int = 1) -> "Heard":
-        """The encodings stay in kasr's cache, at 9 MB a minute."""
+        """Encodings stay in kasr's cache, at 9 MB a minute, and serve every head on them."""
         recognizer, rows = kasr.from_preset(preset, "int8"), read_manifest(manifest)[::every]
         heard = cls(recognizer, [recognizer.tokenizer.normalize(row.text) for row in rows], [])
 
-        decoding, fingerprint = heard.decoding(), Preset.open(preset).fingerprint()
+        # The file's name stands for the weights, the graph and the rounding.
+        decoding, encoder = heard.decoding(), CachedModels(Preset.open(preset)).file("encode").name
 
         def segments(row: Utterance) -> list[Frames]:
             def encode(target: Path) -> None:
                 *frames, _ = pipeline.speech(decoding, [row.blocks()], chunk_ms, int)
                 target.write_bytes(pickle.dumps(frames))
 
-            key = hashlib.sha256(repr([fingerprint, row, chunk_ms]).encode()).hexdigest()[:20]
+            key = hashlib.sha256(repr([encoder, row, chunk_ms]).encode()).hexdigest()[:20]
             return pickle.loads(files.cached(f"heard-{key}.pickle", encode).read_bytes())
 
         with ThreadPoolExecutor(recognizer.runtime.workers) as pool:

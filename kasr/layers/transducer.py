@@ -12,7 +12,7 @@ from kasr.layers.basic import Linear, Shape, indices, part_of, serializable, zer
 from kasr.layers.recurrent import LSTM
 
 _BLOCK = 16
-_LEAST_PRIOR = -10.0  # So that the joint network can overrule it.
+_LEAST_PRIOR = 1e-4  # So that the joint network can overrule it.
 
 
 @serializable
@@ -62,7 +62,8 @@ class TransducerDecoder(keras.Layer):
         self.lstm = LSTM(width, **part_of(self, "lstm"))
         self.from_tokens = Linear(joint_width, **part_of(self, "from_tokens"))
         self.from_frames = Linear(joint_width, use_bias=False, **part_of(self, "from_frames"))
-        self.logits = Linear(vocabulary_size, **part_of(self, "logits"))
+        start = "zeros" if prior else "glorot_uniform"
+        self.logits = Linear(vocabulary_size, kernel_initializer=start, **part_of(self, "logits"))
 
     def build(self, frames_shape: Shape) -> None:
         self.embedding.build()
@@ -75,8 +76,8 @@ class TransducerDecoder(keras.Layer):
         """The memory of `(batch, time, width)` frames, with a row a step, and its lengths."""
         memory = self.from_frames(frames)
         if self.prior:
-            floored = ops.maximum(ops.stop_gradient(log_probs), _LEAST_PRIOR)
-            memory = ops.concatenate([memory, ops.cast(floored, memory.dtype)], axis=-1)
+            prior = ops.cast(_onsets(ops.stop_gradient(log_probs)), memory.dtype)
+            memory = ops.concatenate([memory, prior], axis=-1)
         return memory, lengths
 
     def call(self, tokens: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,6 +121,15 @@ class TransducerDecoder(keras.Layer):
         cache = [ops.where(flat[:, None] > 0, *pair) for pair in zip(advanced, cache, strict=True)]
         predicted = ops.reshape(self.from_tokens(cache[0]), (*ops.shape(tokens), self.joint_width))
         return self.joint(memory[:, None], predicted)[:, 0], cache
+
+
+def _onsets(log_probs: Tensor) -> Tensor:
+    """CTC's log-probabilities, with a token that only goes on from the frame before as a blank."""
+    is_best = ops.cast(log_probs >= ops.max(log_probs, axis=-1, keepdims=True), "float32")
+    goes_on = ops.pad(is_best, [[0, 0], [1, 0], [0, 0]])[:, :-1, 1:]
+    tokens = ops.exp(log_probs[..., 1:]) * (1 - goes_on)
+    probs = ops.concatenate([1 - ops.sum(tokens, axis=-1, keepdims=True), tokens], axis=-1)
+    return ops.log(ops.maximum(probs, _LEAST_PRIOR))
 
 
 @serializable

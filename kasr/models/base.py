@@ -160,8 +160,9 @@ class SpeechModel(PresetModel):
             blocks: Keep only this many of the encoder's first blocks. The last ones have learned to
                 spell the old language, and the rest train faster without them.
         """
-        settings, depth = self.settings(), len(self.encoder.blocks)
+        settings = self.settings()
         if blocks is not None:
+            depth = len(getattr(getattr(self, "encoder", None), "blocks", ()))
             if not 1 <= blocks <= depth:
                 raise InputError(f"The encoder has {depth} blocks, so {blocks} cannot be kept.")
             settings["encoder"]["depth"] = blocks

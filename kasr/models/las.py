@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import keras
+
 from kasr import layers
 from kasr.backend import Tensor
 from kasr.layers.basic import part_of, serializable
@@ -59,6 +61,9 @@ class LAS(SpellingModel):
     def memory(self, encoded: Tensor, lengths: Tensor, training: bool = False) -> Sequence[Tensor]:
         frames = self.adapter(encoded, training=training) if self.adapter else encoded
         return self.listener(frames, lengths, training=training)
+
+    def pretrained_layers(self) -> list[keras.Layer]:
+        return [self.frontend, self.encoder if self.has_encoder else self.listener]
 
     def head_geometry(self) -> dict[str, Any]:
         return super().head_geometry() | {"stride": self.listener.stride}

@@ -76,7 +76,9 @@ class ChunkEncoder:
         chunks = []
         for row, (own, count) in enumerate(zip(encoders, np.minimum(counts, size), strict=True)):
             chunks.append(Frames(own._position, encoded[row, :count], log_probs[row, :count]))
-            own._frontend_state, own._cache = ([x[row : row + 1] for x in parts] for parts in (states, caches))
+            own._frontend_state, own._cache = (
+                [x[row : row + 1] for x in parts] for parts in (states, caches)
+            )
             own._ahead, own._position = frames[row : row + 1, size:], own._position + size
         return chunks
 

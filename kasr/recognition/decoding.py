@@ -38,7 +38,8 @@ class Decoding:
         if options.hotwords:
             self.guides += (Hotwords.of(options.hotwords, tokenizer, options.hotword_weight),)
         if (chosen := options.lm or lm) and options.lm_weight and options.mode != "greedy":
-            self.guides += (language.guide(chosen, tokenizer, options.lm_weight, options.lm_bonus),)
+            weights = options.lm_weight, options.lm_bonus, options.lm_word_penalty
+            self.guides += (language.guide(chosen, tokenizer, *weights),)
 
     def segmenter(self) -> Segmenter:
         return Segmenter(self.geometry, self.tokenizer, self.options.pause_ms)

@@ -86,8 +86,8 @@ class _Monotonic:
         while len(tokens := self._best.tokens) < len(segment):
             last = np.array([tokens[-1:] or [0]], np.int32), np.array(len(tokens), np.int32)
             log_probs, *cache = self._runtime.network.decoder_step(*last, *memory, *self._cache)
-            if not (token := int(log_probs.argmax())) or not cache[-1].any():
+            if not cache[-1].any():
                 break
-            self._cache = cache
-            self._best = Hypothesis([*tokens, token], self._best.score + float(log_probs.max()))
+            self._cache, token = cache, 1 + int(log_probs[..., 1:].argmax())
+            self._best = Hypothesis([*tokens, token], self._best.score + log_probs.item(token))
         return self._best

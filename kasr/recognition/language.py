@@ -40,7 +40,9 @@ def _load(source: str | Path, modified: int) -> LanguageModel:
     raise InputError(f"{source} is not a language model, and has none.")
 
 
-def guide(source: Any, tokenizer: Tokenizer, weight: float, bonus: float) -> Guide:
+def guide(
+    source: Any, tokenizer: Tokenizer, weight: float, bonus: float, word_penalty: float = 0.0
+) -> Guide:
     if isinstance(model := language_model(source), NGramModel):
-        return NGramGuide.of(model, tokenizer, weight, bonus)
+        return NGramGuide.of(model, tokenizer, weight, bonus, word_penalty)
     return RecurrentGuide.of(model, tokenizer, weight, bonus)

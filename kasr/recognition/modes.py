@@ -10,7 +10,7 @@ from kasr.recognition.frames import Frames, bucket, stack
 from kasr.recognition.network import Network, Runtime
 from kasr.recognition.options import Options
 from kasr.search import ctc, host
-from kasr.search.beams import Found, Library, gather, is_alive
+from kasr.search.beams import NEVER, Found, Library, gather, is_alive
 from kasr.search.guides import Guide
 from kasr.search.labels import label_beam
 from kasr.search.scorers import SLOTS, CTCPrefixScorer, DecoderScorer, GuideScorer, Scorer
@@ -77,6 +77,7 @@ def _by_labels(
         options.beams,
         options.length_bonus,
         geometry.vocabulary_size,
+        geometry.decoder == "monotonic",
         tuple(map(tuple, geometry.decoder_cache)),
     )
     posteriors: Sequence[np.ndarray] = ()
@@ -172,6 +173,7 @@ class _LabelSearch(NamedTuple):
     beam_size: int
     length_bonus: float
     vocabulary_size: int
+    is_monotonic: bool
     cache_shapes: tuple[tuple[int | None, ...], ...]
 
 
@@ -185,12 +187,18 @@ def _label_search(
 ) -> Found:
     longest, limits = encoding[0].shape[1], encoding[2]
     lengths, *memory = network.decoder_start(*encoding)
-    decoder = DecoderScorer(
-        xp,
-        lambda last, index, *cache: network.decoder_step(last, index, lengths, *memory, *cache),
-        [[memory[0].shape[1] if n == SLOTS else n for n in own] for own in settings.cache_shapes],
-        longest,
-    )
+
+    def step(last: Tensor, index: Tensor, *cache: Tensor) -> Sequence[Tensor]:
+        log_probs, *next_cache = network.decoder_step(last, index, lengths, *memory, *cache)
+        if settings.is_monotonic:  # While attention finds somewhere to stop, the text goes on.
+            stopped = xp.reshape(xp.max(next_cache[-1], axis=-1) > 0, (*last.shape, 1))
+            is_end = xp.arange(settings.vocabulary_size, dtype="int32") == 0
+            log_probs = xp.where(stopped & is_end, NEVER, log_probs)
+        return log_probs, *next_cache
+
+    slots = memory[0].shape[1]
+    shapes = [[slots if n == SLOTS else n for n in own] for own in settings.cache_shapes]
+    decoder = DecoderScorer(xp, step, shapes, longest)
     scorers: list[tuple[Tensor, Scorer]] = []
     if settings.ctc_weight < 1:
         scorers.append((1 - settings.ctc_weight, decoder))

@@ -28,6 +28,7 @@ class Options:
         lm_weight: The weight of its log-probability in every mode but "greedy"; 0 leaves it out.
         lm_bonus: Added to that log-probability for each character, so that it does not favour
             short texts. About what a character costs on average is best.
+        lm_word_penalty: Taken from an n-gram model's for each word, so that it splits fewer.
         language: For Whisper, a code such as "fr". By default it is detected.
         translate: Whether Whisper writes English, whatever is spoken.
         pause_ms: So long without speech ends a segment.
@@ -53,6 +54,7 @@ class Options:
     calibration: tuple[float, float] = (1.0, 0.0)
     least_confidence: float = 0.0
     word_padding_ms: tuple[float, float] = (0.0, 0.0)
+    lm_word_penalty: float = 0.0
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Options":
@@ -82,6 +84,7 @@ class Options:
             ("hotword_weight", 0, 100),
             ("lm_weight", 0, 100),
             ("lm_bonus", -100, 100),
+            ("lm_word_penalty", -100, 100),
             ("least_confidence", 0, 1),
             ("pause_ms", 200, math.inf),
         ):

@@ -30,8 +30,8 @@ class Stream:
         self, decoding: Decoding, chunk_ms: float, sample_rate: int, channel: int | None
     ) -> None:
         self._decoding, self._channel = decoding, channel
-        self._resampler = Resampler(sample_rate, decoding.geometry.sample_rate)
         self._encoder = ChunkEncoder(decoding.runtime, chunk_ms)
+        self._resampler = Resampler(sample_rate, decoding.geometry.sample_rate)
         self._segmenter = decoding.segmenter()
         self._first_pass: Callable[[Frames], Hypothesis] | None = None
         self._first_frame = 0

@@ -47,11 +47,17 @@ class NGramGuide(NamedTuple):
     """Whether a token ends the word before it."""
     weight: Tensor
     bonus: Tensor
-    """For each letter and each word. Without it the model would rather have nothing said."""
+    """For each letter. Without it the model would rather have nothing said."""
+    word_bonus: Tensor
 
     @classmethod
     def of(
-        cls, model: NGramModel, tokenizer: Tokenizer, weight: float, bonus: float
+        cls,
+        model: NGramModel,
+        tokenizer: Tokenizer,
+        weight: float,
+        bonus: float,
+        word_penalty: float = 0.0,
     ) -> "NGramGuide":
         tables = dict(_cached_tables(model, tokenizer))
         branches, ngrams = (
@@ -59,6 +65,7 @@ class NGramGuide(NamedTuple):
             for name in ("branches", "ngrams")
         )
         scalars = {"weight": np.float32(weight), "bonus": np.float32(bonus)}
+        scalars["word_bonus"] = np.float32(bonus - word_penalty)
         return cls(branches=branches, ngrams=ngrams, **tables, **scalars)
 
     def extend(self, xp: Library, states: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,7 +98,9 @@ class NGramGuide(NamedTuple):
         letters = xp.where(words == UNKNOWN + 1, xp.take(self.node_letters, nodes, axis=0), 0.0)
         score = score - _LETTER_COST * letters - xp.take(self.node_loans, nodes, axis=0)
         empty = nodes == _ROOT
-        return xp.where(empty, 0.0, score + self.bonus), xp.where(empty[..., None], before, after)
+        return xp.where(empty, 0.0, score + self.word_bonus), xp.where(
+            empty[..., None], before, after
+        )
 
     def _follow(self, xp: Library, contexts: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each word after its contexts, and the contexts after it."""

@@ -1,16 +1,26 @@
 import json
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from click.testing import CliRunner
 
 import kasr
 from kasr import backend
 from kasr.cli import main
-from kasr.export import CachedModels, graphs
+from kasr.export import CachedModels, graphs, quantize, runtime
 from kasr.hub.preset import Preset
 from kasr.recognition.options import MODES
+from tests.models import tiny
 from tests.recognition.conftest import random_model
+
+WITHOUT_KERAS = """
+import sys
+sys.modules.update(dict.fromkeys(["keras", "tensorflow", "jax", "torch", "onnx"]))
+import kasr
+print(kasr.export.open_bundle(sys.argv[1]).transcribe(sys.argv[2], chunk_ms=160).text)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +36,9 @@ def test_bundled_presets_need_no_tracing(name):
     preset = Preset.open(name)
     if preset.config.get("checkpoint", {}).get("converter") == "wenet":
         pytest.skip("its graphs depend on a vocabulary that comes with all its weights")
-    assert (graphs.BUNDLED / graphs.file_name(preset)).exists()
+    if preset.config["family"] != "rnn_lm":
+        assert (graphs.BUNDLED / graphs.file_name(preset)).exists()
+        assert graphs.Graphs.of(preset).file("encode").parent == graphs.BUNDLED
 
 
 @pytest.mark.skipif(backend.name() != "torch", reason="once is enough; tracing has its own process")
@@ -48,6 +60,35 @@ def test_any_model_exports_and_decodes_as_before(saved, speech, tmp_path, monkey
     CliRunner().invoke(main, ["export", "--preset", folder, "--output", tmp_path / "onnx"])
     assert len(list((tmp_path / "onnx").glob("*.onnx"))) == 6
     assert json.loads((tmp_path / "onnx" / "geometry.json").read_text())["hop"] == 640
+    monkeypatch.setenv("KASR_CACHE", str(tmp_path / "no cache"))
+    clip = speech["selfish"].path
+    heard = tiny.python("-c", WITHOUT_KERAS, tmp_path / "onnx", clip).stdout
+    assert heard == exported.transcribe(clip, chunk_ms=160).text + "\n"
+    assert not (tmp_path / "no cache").exists()
+    (tmp_path / "onnx" / "encode.onnx").write_bytes(b"damaged")
+    with pytest.raises(kasr.PresetError, match=r"encode\.onnx cannot be loaded"):
+        kasr.export.open_bundle(tmp_path / "onnx").transcribe(clip)
+    with pytest.raises(kasr.PresetError):  # A graph is code, so no preset's name opens one.
+        kasr.from_preset(tmp_path / "onnx", "int8")
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("bits", ["this processor's", "seven"])
+def test_an_integer_product_keeps_quiet_rows_and_small_channels(bits, tmp_path):
+    rng = np.random.default_rng(0)
+    kernel, x = rng.normal(size=(256, 256)).astype("f4"), rng.normal(size=(8, 256)).astype("f4")
+    x[:, 7], kernel[7] = 40, kernel[7] / 40
+    x *= np.float32([1e3, 1, 1e-3, 1, 1, 1, 1, 0])[:, None]
+    graph = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 18]> product (float[n, 256] argument_0, '
+        "float[256, 256] kernel) => (float[n, 256] y) { y = MatMul(argument_0, kernel) }"
+    )
+    quantize.write_model(graph.SerializeToString(), {"kernel": kernel}, tmp_path / "a.onnx")
+    given = {"argument_0": x} | ({} if bits == "seven" else {"levels": runtime.levels()})
+    (y,) = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, given)
+    assert (
+        np.linalg.norm(y - x @ kernel, axis=1) <= 0.08 * np.linalg.norm(x @ kernel, axis=1)
+    ).all()
 
 
 def test_without_tensorflow_the_command_falls_back_and_python_says_why(

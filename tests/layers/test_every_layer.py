@@ -8,6 +8,7 @@ import pytest
 from scipy.special import log_softmax
 
 from kasr import layers
+from tests.layers import feature_cases, lip_cases
 from tests.layers.helpers import assert_close, ints, noise, randomized, run, zero_state
 
 FRAMES, LENGTHS = noise(2, 9, 8), ints([9, 0])
@@ -46,17 +47,51 @@ CASES = {
     "TransformerEncoder": ({"depth": 1, "heads": 2, "hidden_width": 8}, (FRAMES, LENGTHS), {}),
     "WaveformFrontEnd": (WAVEFORM, AUDIO, {"chunk_size": 2}),
 }
+TEXTS, SPEECH = ints([[1, 2], [3, 4]]), (FRAMES, ints([9, 1]))
+LOOKING = (
+    noise(2, 3, 8),
+    FRAMES,
+    np.eye(9, dtype="f4")[None, :3].repeat(2, 0),
+    FRAMES[:, None, :, 0] < 1,
+)
+HEAD = {"vocabulary_size": 6, "width": 8, "embedding_width": 4}
+CASES |= {
+    "Adapter": ({"width": 4, "depth": 2, "kernel_size": 2}, (FRAMES,), {}),
+    "AdditiveAttention": ({"width": 8}, LOOKING, {}),
+    "BLSTM": ({"units": 3}, SPEECH, {}),
+    "DotAttention": ({"width": 8}, LOOKING, {}),
+    "Halving": ({"kind": "time_delay"}, SPEECH, {}),
+    "LSTM": ({"units": 3}, (FRAMES,), {}),
+    "Listener": ({"width": 2, "depth": 2, "halvings": 1, "downsampling": "pooling"}, SPEECH, {}),
+    "LocationAttention": ({"width": 8, "reach": 2}, LOOKING, {}),
+    "MonotonicChunkAttention": ({"width": 4, "chunk": 2}, (*LOOKING, noise(2, 3, 9)), {}),
+    "Speller": (HEAD | {"attention": "dot", "window": [1, 2]}, (TEXTS[:, None], *SPEECH), {}),
+    "TransducerDecoder": (HEAD | {"joint_width": 8}, (TEXTS, FRAMES), {}),
+    "TruncatedAttention": ({"units": 2, "span": [2, 1], "heads": 2}, SPEECH, {}),
+    "WindowedTransducerDecoder": (
+        HEAD | {"joint_width": 2, "window": 2, "heads": 2},
+        (TEXTS, FRAMES),
+        {},
+    ),
+}
+CASES |= feature_cases.CASES | lip_cases.CASES
 PUBLIC = [
     name
     for name in layers.__all__
     if isinstance(kind := getattr(layers, name), type) and issubclass(kind, keras.Layer)
 ]
-ALWAYS_FLOAT32 = {"Filterbank", "NormalizedFilters"}
+ALWAYS_FLOAT32 = {"Filterbank", "NormalizedFilters", *feature_cases.ALWAYS_FLOAT32}
+
+
+def built_for(name):
+    """A decoder takes its tokens first, and is built for its memory."""
+    inputs = CASES[name][1]
+    return inputs[1 if name.endswith(("Speller", "TransducerDecoder")) else 0].shape
 
 
 def make(name, **extra):
-    options, inputs, _ = CASES[name]
-    return randomized(lambda: getattr(layers, name)(**options, **extra), inputs[0].shape)
+    options = CASES[name][0]
+    return randomized(lambda: getattr(layers, name)(**options, **extra), built_for(name))
 
 
 def through_json(layer):
@@ -73,7 +108,7 @@ def plain(value):
 def test_a_config_rebuilds_the_layer_in_half_precision(name):
     options, inputs, keywords = CASES[name]
     half = getattr(layers, name)(**options, dtype="mixed_bfloat16")
-    copy, exact = randomized(lambda: through_json(half), inputs[0].shape), make(name)
+    copy, exact = randomized(lambda: through_json(half), built_for(name)), make(name)
 
     config = copy.get_config()
     assert plain({key: config[key] for key in options}) == plain(options)

@@ -1,7 +1,7 @@
 """Makes the `u2_conformer` preset. A stage that has finished is not run again.
 
 python -m tools.u2_conformer WORK --books MANIFEST... --everyday MANIFEST --noise MANIFEST
-    --sentences SENTENCES.tsv.xz --held-out MANIFEST...
+    --sentences SENTENCES.tsv.xz --novels FOLDER --held-out MANIFEST...
 """
 
 import json
@@ -17,7 +17,6 @@ from kasr import files
 from kasr.hub import weights
 from kasr.hub.preset import foreign_weights, write_preset
 from kasr.models import U2, variables
-from kasr.text.kneser_ney import train_ngrams
 from tools.u2_conformer import architecture, decoder, language, microphones, streaming, teacher
 
 
@@ -27,13 +26,24 @@ from tools.u2_conformer import architecture, decoder, language, microphones, str
 @click.option("--everyday", type=Path, required=True, help="Speech from ordinary microphones.")
 @click.option("--noise", type=Path, required=True, help="Recordings without speech.")
 @click.option("--sentences", type=Path, required=True, help="Lines of a source, a tab and text.")
+@click.option("--novels", type=Path, required=True, help="A folder of UTF-8 books.")
 @click.option("--held-out", type=Path, multiple=True, help="Keeps its text out of the n-grams.")
 @click.option("--minutes", default=40.0, help="Of each manifest, for the teacher.")
 @click.option("--epochs", default=1, help="Of each of the encoder's three stages.")
 @click.option("--decoder-epochs", default=6, help="Of 500 steps.")
 @click.option("--output", type=Path, default="presets/u2_conformer")
 def main(
-    work, books, everyday, noise, sentences, held_out, minutes, epochs, decoder_epochs, output
+    work,
+    books,
+    everyday,
+    noise,
+    sentences,
+    novels,
+    held_out,
+    minutes,
+    epochs,
+    decoder_epochs,
+    output,
 ):
     def stage(
         name: str, train: Callable[[U2, Path], None], dtype: str = "mixed_bfloat16"
@@ -73,8 +83,10 @@ def main(
     delta = weights.changed(foreign_weights(architecture.BASE), tensors)
     described = json.loads(Path(__file__).with_name("described.json").read_text("utf-8"))
     config = base.preset_config() | described | {"base": architecture.BASE}
-    texts = language.sentences(base.tokenizer, sentences, manifests, held_out)
-    lm = train_ngrams(texts, frequencies=language.frequencies())
+    novels = sorted(novels.glob("*.txt"))
+    texts = language.sentences(base.tokenizer, sentences, novels, [everyday], held_out)
+    (work / "sentences.txt").write_text("\n".join(texts), "utf-8")
+    lm = language.ngrams(texts)
     write_preset(output, config, base.tokenizer, weights.compress(delta), lm)
 
 
