@@ -26,6 +26,35 @@ from kasr.media import ticks
 from kasr.media.mouth import MOUTH_SIDE
 
 
+class Ears(keras.Layer):
+    """A small time-delay network over frames of sound, which can be pretrained as the lips are."""
+
+    offsets = (-8, -6, -4, -2, -1, 0, 1, 2, 4, 6, 8)
+
+    def __init__(self, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.near = Linear(width // 2, activation="relu", **part_of(self, "near"))
+        self.far = Linear(2 * width, activation="relu", **part_of(self, "far"))
+        self.last = Linear(width, activation="relu", **part_of(self, "last"))
+        self.norms = [LayerNorm(**part_of(self, f"norm_{i}")) for i in range(2)]
+
+    def build(self, input_shape: Shape) -> None:
+        self.near.build(input_shape)
+        self.far.build((None, len(self.offsets) * self.near.units))
+        build_all((None, None, self.far.units), self.norms[0], self.last)
+        self.norms[1].build((None, None, self.last.units))
+
+    def call(self, x: Tensor, present: Tensor) -> Tensor:
+        reach, near = self.offsets[-1], self.near(x)
+        near = ops.where(present, near, ops.zeros((), near.dtype))
+        padded, times = ops.pad(near, [[0, 0], [reach, reach], [0, 0]]), indices(ops.shape(x)[1])
+        around = [ops.take(padded, times + reach + offset, axis=1) for offset in self.offsets]
+        return self.combine(ops.concatenate(around, axis=-1))
+
+    def combine(self, around: Tensor) -> Tensor:
+        return self.norms[1](self.last(self.norms[0](self.far(around))))
+
+
 @serializable
 class TickFrontEnd(keras.Layer):
     """Ticks (see `kasr.media.ticks`) to each stream's features, 50 frames a second.
@@ -36,6 +65,7 @@ class TickFrontEnd(keras.Layer):
     Args:
         streams: "audio", "video" or both.
         lips: Options of `LipFrontEnd`.
+        ears: The width of `Ears` for the sound to pass through. The paper has none.
 
     Call arguments:
         rows: `(batch, time, tick width)`.
@@ -49,6 +79,7 @@ class TickFrontEnd(keras.Layer):
         self,
         streams: Sequence[str] = ticks.STREAMS,
         lips: Mapping[str, Any] | None = None,
+        ears: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
@@ -56,12 +87,15 @@ class TickFrontEnd(keras.Layer):
         self.widths = {}
         if self.layout.audio:
             self.features = FeatureFrontEnd("filterbank_pitch", **part_of(self, "features"))
-            self.widths["audio"] = 2 * self.features.width + 1
+            self.ears = Ears(ears, **part_of(self, "ears")) if ears else None
+            self.widths["audio"] = (ears or 2 * self.features.width) + 1
         if self.layout.video:
             self.lips = LipFrontEnd(**lips or {}, **part_of(self, "lips"))
             self.widths["video"] = self.lips.width + 1
 
     def build(self, input_shape: Shape) -> None:
+        if self.layout.audio and self.ears:
+            self.ears.build((None, None, 2 * self.features.width))
         if self.layout.video:
             self.lips.build((None, None, MOUTH_SIDE, MOUTH_SIDE))
 
@@ -82,7 +116,8 @@ class TickFrontEnd(keras.Layer):
         margin = (self.features.window - self.features.hop) // 2
         samples = ops.pad(samples, [[0, 0], [margin, margin]])
         features, _ = self.features(samples, self._sound_lengths(present) + 2 * margin)
-        return ops.reshape(features, (batch, time, 2 * self.features.width))
+        features = ops.reshape(features, (batch, time, 2 * self.features.width))
+        return self.ears(features, present) if self.ears else features
 
     def _sound_lengths(self, present: Tensor) -> Tensor:
         ends = ops.where(present[..., 0], indices(ops.shape(present)[1]) + 1, 0)

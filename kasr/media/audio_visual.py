@@ -41,9 +41,9 @@ def read_ticks(
     zero = min((span.start for span in spans), default=0.0) + start
     sound: Iterator[np.ndarray] = iter(())
     pictures: Iterator[Picture] = iter(())
-    if has_sound := layout.audio and sound_span and zero < sound_span.end:
-        assert sound_span
-        late = sound_span.start - zero
+    has_sound = has_face = False
+    if layout.audio and sound_span and zero < sound_span.end:
+        has_sound, late = True, sound_span.start - zero
         blocks = read_blocks(
             source, SOUND_RATE, sample_rate=sample_rate, channel=channel, start=max(-late, 0)
         )
@@ -52,7 +52,6 @@ def read_ticks(
         pictures = _mouths(source, zero, cropped)
 
     left = np.inf if end is None else round(end * PICTURE_RATE) - round(start * PICTURE_RATE)
-    has_face = False
     for second in count():
         most = int(min(PICTURE_RATE, left - second * PICTURE_RATE))
         if most <= 0:
@@ -63,7 +62,7 @@ def read_ticks(
             if start and not second:
                 raise InputError(f"{source_name(source)}: it ends before start={start}")
             break
-        has_face = has_face or clip.present[:, 1].any()
+        has_face = has_face or bool(clip.present[:, 1].any())
         yield clip.ticks()
     if not has_sound and not has_face:
         raise _nothing_to_read(source, layout, picture_span is not None)

@@ -1,9 +1,9 @@
 """The pictures of a media file, upright and at a steady rate."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import av
 import numpy as np
@@ -28,10 +28,11 @@ def find_tracks(file: IO[bytes]) -> tuple[Span | None, Span | None]:
     """The sound's span and the picture's; `None` for one that the file lacks."""
     with open_container(file) as container:
         streams = [next(iter(container.streams.audio), None), _moving_picture(container)]
-        wanted = [stream for stream in streams if stream is not None]
+        wanted: Any = [stream for stream in streams if stream is not None]
         starts: dict[int, float] = {}
         ends: dict[int, float] = {}
-        for packet in container.demux(wanted) if wanted else ():
+        packets: Iterable[Any] = container.demux(wanted) if wanted else ()
+        for packet in packets:
             index = packet.stream.index
             if packet.pts is not None and packet.time_base:
                 end = float((packet.pts + (packet.duration or 0)) * packet.time_base)

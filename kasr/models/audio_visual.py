@@ -20,7 +20,7 @@ Tensors = Mapping[str, Tensor]
 Settings = Mapping[str, Any] | None
 
 # The branches of each kind of model, and the streams that each reads.
-_BRANCHES = {
+_BRANCHES: dict[str, dict[str, tuple[str, ...]]] = {
     "early": {"both": STREAMS},
     "late": {name: (name,) for name in STREAMS},
     "audio": {"audio": ("audio",)},
@@ -71,6 +71,7 @@ class AudioVisual(SpeechModel):
             "video" model side by side, whose log-probabilities are weighted in the search.
         lips, encoder, speller, spec_augment: Options of `LipFrontEnd`, `StreamEncoder`, `Speller`
             and `SpecAugment`. Each stream passes through two `StreamEncoder`s.
+        ears: See `TickFrontEnd`.
         ctc_weight: The CTC loss's share of the training loss; the speller's has the rest.
         label_smoothing: See `attention_loss`.
         audio_weight: In late fusion, the sound's share of the score.
@@ -92,6 +93,7 @@ class AudioVisual(SpeechModel):
         tokenizer: Tokenizer,
         fusion: Literal["early", "late", "audio", "video"] = "early",
         lips: Settings = None,
+        ears: int | None = None,
         encoder: Settings = None,
         speller: Settings = None,
         spec_augment: Settings = None,
@@ -109,6 +111,7 @@ class AudioVisual(SpeechModel):
         architecture = {
             "fusion": fusion,
             "lips": lips,
+            "ears": ears,
             "encoder": encoder,
             "speller": speller,
             "spec_augment": spec_augment,
@@ -119,7 +122,9 @@ class AudioVisual(SpeechModel):
         self.ctc_weight, self.label_smoothing = ctc_weight, label_smoothing
         self._audio_weight, self._adaptation = audio_weight, adaptation
         plan = _BRANCHES[fusion]
-        self.frontend = TickFrontEnd(sum(plan.values(), ()), lips, **part_of(self, "frontend"))
+        self.frontend = TickFrontEnd(
+            sum(plan.values(), ()), lips, ears, **part_of(self, "frontend")
+        )
         self.spec_augment = layers.SpecAugment(
             **spec_augment or {}, **part_of(self, "spec_augment")
         )

@@ -95,7 +95,7 @@ class Augmentation:
         if clip.mouths is not None and rng.random() < self.camera_probability:
             clip = replace(clip, mouths=move_camera(clip.mouths, rng))
         if clip.present.any(axis=0).all() and rng.random() < self.drop_probability:
-            clip = without(clip, rng.integers(2))
+            clip = without(clip, int(rng.integers(2)))
         return clip
 
     def _sound(self, samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scipy import ndimage
 
 from kasr.layers.basic import without_random_kernels
@@ -28,18 +29,19 @@ def test_stacked_pictures_give_any_convolution_over_five_of_them():
     assert_close(stacked @ np.r_[taps.sum(), np.delete(taps, 2) / 3], expected, 1e-3)
 
 
-def test_both_streams_come_at_one_rate_and_a_missing_one_is_zero():
+@pytest.mark.parametrize("ears", [None, 8])
+def test_both_streams_come_at_one_rate_and_a_missing_one_is_zero(ears):
     present = np.array([[1, 1], [1, 1], [0, 1], [1, 0]], bool)
     sound = 1e-3 * noise(4, 640)
     sound[1, 320:] = noise(320) / 4
     ticks = Clip(present, sound, noise(4, 96, 96)).ticks()
     padded = with_noisy_padding(np.pad(ticks, [(0, 3), (0, 0)])[None], [8])
-    layer = randomized(lambda: TickFrontEnd(lips=LIPS), None)
+    layer = randomized(lambda: TickFrontEnd(lips=LIPS, ears=ears), None)
     alone, beside = run(lambda a, b, n: (layer(a, n), layer(b, n)), ticks[None], padded, ints([8]))
 
     audio, video = alone["audio"][0], alone["video"][0]
-    assert audio.shape == (8, 2 * 83 + 1)
-    assert audio[:4, :80].mean(axis=1).argmax() == 3
+    assert audio.shape == (8, (ears or 2 * 83) + 1)
+    assert ears or audio[:4, :80].mean(axis=1).argmax() == 3
     assert_close(video[::2], video[1::2])
     assert [x.any(axis=1).tolist() for x in (audio, video)] == present.repeat(2, 0).T.tolist()
     for name in alone:

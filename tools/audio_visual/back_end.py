@@ -7,6 +7,7 @@ word at each frame, CTC stays blank in silence, and attention falls on the word 
 from pathlib import Path
 
 import keras
+import numpy as np
 from keras import ops
 
 from kasr import layers
@@ -14,11 +15,12 @@ from kasr.hub.weights import Weights
 from kasr.models import variables
 from kasr.models.audio_visual import AudioVisual
 from kasr.training.schedule import warmup_cosine
-from tools.audio_visual import labels, lips
+from tools.audio_visual import ears, labels, lips
 from tools.audio_visual.rows import Rows
 
 SETTINGS = {
     "lips": lips.OPTIONS,
+    "ears": ears.WIDTH,
     "encoder": {"units": 64, "dropout": 0.15},
     "speller": {
         "width": 96,
@@ -59,9 +61,14 @@ class Hinted(AudioVisual):
         return rows | {"loss": rows["loss"] - hints}, usable
 
 
-def train(fusion: str, rows: Rows, epochs: int, work: Path) -> Weights:
+def train(fusion: str, rows: Rows, epochs: int, work: Path, video: Weights | None) -> Weights:
+    """The others start from the `video` model, which already spells, and learn to listen."""
     model = Hinted(rows.tokenizer, fusion, **SETTINGS)
     model.frontend.trainable = False
+    for name, variable in variables.named(model).items() if video else ():
+        if (known := video.get("video/" + name.partition("/")[2])) is not None:
+            # Early fusion's projection has rows for the sound too, which come first.
+            variable.assign(np.concatenate([variable.numpy()[: -len(known)], known]))
     schedule = warmup_cosine(4e-3, epochs * _STEPS, 0.05)
     optimizer = keras.optimizers.AdamW(schedule, 0.05, beta_2=0.98, global_clipnorm=1.0)
     model.compile(optimizer=optimizer, jit_compile=True)

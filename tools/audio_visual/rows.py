@@ -98,9 +98,6 @@ class Rows:
         for name, versions in self.features.items():
             clips, ticks = plan[2 * STREAMS.index(name) :][:2]
             row[name] = versions[rng.integers(len(versions)), clips, ticks].astype(np.float32)
-        if "audio" in row:  # Another microphone: a smooth tilt of the spectrum.
-            tilt = np.interp(np.arange(80), np.linspace(0, 79, 5), rng.normal(0, 0.15, 5))
-            row["audio"] += np.r_[tilt, 0, 0, 0, tilt, 0, 0, 0, 0]
         if len(self.features) > 1 and rng.random() < Augmentation.drop_probability:
             row[rng.choice(STREAMS)][:] = 0
         return row
