@@ -98,7 +98,6 @@ def main(work, grid, babble, lip_epochs, ear_steps, video_epochs, epochs, names,
 
 def language_model(texts: list[str], tokenizer: Tokenizer, epochs: int = 20) -> Weights:
     """Some rows are two sentences, as a segment is if the talker does not pause."""
-    hearing = stage("ears", lambda: ears.train(train, sound(), ear_steps))
     lm = RecurrentLM(tokenizer, width=64, embedding_width=16)
     pairs = [" ".join(random.sample(texts, 2)) for _ in texts[::10]]
     dataset = lm.dataset(texts + pairs, batch_tokens=1024, max_buckets=2)
