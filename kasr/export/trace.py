@@ -32,7 +32,7 @@ def write_graphs(preset: Preset, target: Path) -> None:
     if not isinstance(model, models.SpeechModel):
         raise InputError("it recognises no speech")
     shapes = {name: tuple(variable.shape) for name, variable in variables.named(model).items()}
-    index = {"geometry": dataclasses.asdict(model.geometry), "shapes": shapes}
+    index: dict[str, Any] = {"geometry": dataclasses.asdict(model.geometry), "shapes": shapes}
     methods = model.geometry.signatures()
 
     def write(methods: dict[str, list[Spec]], path: Path) -> None:

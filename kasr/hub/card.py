@@ -16,7 +16,7 @@ def model_card(config: dict[str, Any], handle: str) -> str:
     name = re.split(r"[/\\]", handle.rstrip("/\\"))[-1].partition("@")[0]
     sections = {
         f"# {_text(name)}": _summary(config, about),
-        "## Usage": _usage(handle),
+        "## Usage": (_lm_usage if config["family"] == "rnn_lm" else _usage)(handle),
         "## Results": _results(about.get("results", [])),
         "## Data": "\n".join(f"- {_text(credit)}" for credit in about.get("data", [])),
         "## Notes": about.get("notes", "").strip(),
@@ -89,6 +89,20 @@ print(model.transcribe("clip.flac").text)
 
 ```sh
 kasr transcribe clip.flac --preset {shlex.quote(handle)}
+```"""
+
+
+def _lm_usage(handle: str) -> str:
+    return f"""\
+```python
+import kasr
+
+model = kasr.from_preset("ctc_conformer")
+print(model.transcribe("clip.flac", lm={json.dumps(handle, ensure_ascii=False)}).text)
+```
+
+```sh
+kasr transcribe clip.flac --lm {shlex.quote(handle)}
 ```"""
 
 

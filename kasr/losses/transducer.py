@@ -56,8 +56,8 @@ def transducer_loss(
     step = indices(steps + counts - 1)[:, None] - indices(counts)
     cells = ops.clip(step, 0, steps - 1) * counts + indices(counts)
     inside = (step >= 0) & (step < lengths[:, None, None])
-    by_diagonal = (
+    blank, token = (
         ops.where(inside, ops.take(ops.reshape(table, (batch, -1)), cells, axis=1), _NEVER)
         for table in (blank, token)
     )
-    return aligner_loss(*by_diagonal, lengths + token_lengths, token_lengths, best)
+    return aligner_loss(blank, token, lengths + token_lengths, token_lengths, best)

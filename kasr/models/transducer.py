@@ -134,4 +134,5 @@ class NeuralTransducer(Transducer):
         self.best_alignment, self.tokens_a_step = best_alignment, self.transducer.stride + 8
 
     def lattice_loss(self, *lattice: Tensor) -> Tensor:
-        return losses.transducer_loss(*lattice, best=self.best_alignment)
+        blank, token, steps, counts = lattice
+        return losses.transducer_loss(blank, token, steps, counts, self.best_alignment)

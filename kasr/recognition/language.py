@@ -25,7 +25,7 @@ def language_model(source: Any) -> LanguageModel:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"A {type(source).__name__} is not a language model.")
     if str(source).startswith("hf://") or source in catalogue.folders():
-        return _load(source, 0)
+        return _load(str(source), 0)
     path = Path(source).expanduser().resolve()
     parts = path.iterdir() if path.is_dir() else filter(Path.exists, [path])
     return _load(path, max((part.stat().st_mtime_ns for part in parts), default=0))

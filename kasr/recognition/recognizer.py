@@ -8,6 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from kasr.errors import InputError
+from kasr.hub.preset import LanguageModel
 from kasr.media import AudioSource, Reader, source_name
 from kasr.recognition import flow, pipeline
 from kasr.recognition.decoding import Decoding
@@ -18,7 +19,6 @@ from kasr.recognition.stream import Stream
 from kasr.recognition.transcript import Segment, Transcript, UnreadableAudio, Word
 from kasr.search.alignment import best_path
 from kasr.text import Tokenizer
-from kasr.text.ngrams import NGramModel
 
 _LONGEST_ALIGNMENT_SECONDS = 600
 
@@ -37,7 +37,7 @@ class Recognizer:
         runtime: Runtime,
         tokenizer: Tokenizer,
         decoding: Mapping[str, Any] | None = None,
-        lm: NGramModel | None = None,
+        lm: LanguageModel | None = None,
     ) -> None:
         self.runtime, self.tokenizer, self.decoding = runtime, tokenizer, dict(decoding or {})
         self.sample_rate, self.lm = runtime.geometry.sample_rate, lm

@@ -57,7 +57,8 @@ def extend(
     xp: Library, guides: Sequence[Guide], old: Guided, options: Tensor
 ) -> tuple[Tensor, list[Tensor]]:
     """Each beam's boost after each option, `(batch, beams, n)`, and each guide's outcomes."""
-    boosts, outcomes = old.boost[..., None] + xp.zeros(options.shape, "float32"), []
+    boosts = old.boost[..., None] + xp.zeros(options.shape, "float32")
+    outcomes: list[Tensor] = []
     for guide, states in zip(guides, old.states, strict=True):
         gains, own = guide.extend(xp, states, options)
         boosts, outcomes = xp.where(options > 0, boosts + gains, boosts), [*outcomes, own]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from kasr import files
 from kasr.errors import InputError
@@ -35,4 +35,6 @@ class RecurrentModel:
         """Write one ".safetensors" file, which `lm=` takes."""
         halved = {name: value.astype(np.float16) for name, value in self.weights.items()}
         with files.replacing(Path(path).expanduser()) as scratch:
-            save_file(halved, scratch, {"tokenizer": json.dumps(self.tokenizer.get_config())})
+            scratch.write_bytes(
+                save(halved, {"tokenizer": json.dumps(self.tokenizer.get_config())})
+            )

@@ -17,7 +17,9 @@ def beam(library, log_probs, lengths, beams, *guides):
     start = ctc.Prefixes.empty(host, len(lengths), beams, guides)
     arrays = (log_probs, np.array(lengths, np.int32), start, guides)
     prefixes, tokens, _ = truth.run(library, ctc.prefix_beam, *arrays)
-    scores = np.logaddexp(prefixes.blank, prefixes.label) + prefixes.guided.final_boost(host, guides)
+    scores = np.logaddexp(prefixes.blank, prefixes.label) + prefixes.guided.final_boost(
+        host, guides
+    )
     return list(map(truth.as_dict, tokens, scores))
 
 

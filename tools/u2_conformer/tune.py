@@ -48,7 +48,7 @@ def weights(heard: Heard) -> dict[tuple[float, ...], float]:
 
         return heard.wer([" ".join(map(best, clip)) for clip in clips])
 
-    grid = itertools.product((0.4, 0.5, 0.6, 0.7), (0.5, 0.7, 0.85, 1.0), (-0.3, 0.0, 0.3, 0.6))
+    grid = itertools.product((0.3, 0.4, 0.5, 0.6), (0.5, 0.7, 0.85, 1.0), (-0.3, 0.0, 0.3, 0.6))
     return {choice: wer(*choice) for choice in grid}
 
 

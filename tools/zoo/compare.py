@@ -20,7 +20,7 @@ from tools.zoo import pictures
 
 _HEADS = ("ctc_conformer", "rnnt_conformer", "rna_conformer", "neural_transducer", "mocha", "las")
 _HMMS = ("hmm_hybrid_digits", "hmm_tandem_digits")
-_COLUMNS = ({"mode": "greedy"}, {"lm_weight": 0}, {})
+_COLUMNS = ({"mode": "greedy"}, {})
 _EXAMPLES = Path(__file__).parents[2] / "examples" / "audio"
 _RATE, _BLOCK = 16_000, 320
 
@@ -43,7 +43,9 @@ def delay_ms(recognizer: Recognizer, rows: Sequence[Utterance]) -> float:
 @click.argument("digits")
 @click.option("--picture", type=Path, default="docs/alignments.png")
 def main(speech: str, digits: str, picture: Path) -> None:
-    print("| Preset | greedy | × CTC's | beam | With the LM | Delay | Times real time | Size |")
+    print(
+        "| Preset | Greedy | × CTC's | Default | × CTC's greedy | Delay | Times real time | Size |"
+    )
     print("|---|" + "--:|" * 7)
     examples, panels, least = read_manifest(_EXAMPLES / "clips.jsonl"), {}, None
     for name in (*_HEADS, *_HMMS):
@@ -51,9 +53,9 @@ def main(speech: str, digits: str, picture: Path) -> None:
             heard = Heard.of(name, speech)
             rates = [heard.wer(heard.texts(**options)) for options in _COLUMNS]
             least, recognizer = least or rates[0], heard.recognizer
-            cells = [f"{value:.2f}" for value in (rates[0], rates[0] / least, *rates[1:])]
+            cells = [f"{value:.2f}" for rate in rates for value in (rate, rate / least)]
             cells.append("" if name == "las" else f"{delay_ms(recognizer, examples):.0f} ms")
-            speed = evaluate(recognizer, read_manifest(speech)[::20]).rtfx
+            speed = evaluate(recognizer, read_manifest(speech)[::40]).rtfx
             samples = read_audio(_EXAMPLES / "young_man.flac", end=1.25)
         else:
             recognizer, rows = kasr.from_preset(name, "int8"), read_manifest(digits)

@@ -32,7 +32,7 @@ _SPELLER = {"width": 192, "token_dropout": 0.15}
 
 PLANS = {
     "ctc_conformer": Plan(models.CTC, {}),
-    "rna_conformer": Plan(models.RNA, _WITH_PRIOR, 3),
+    "rna_conformer": Plan(models.RNA, _TRANSDUCER, 10),
     "rnnt_conformer": Plan(models.RNNT, _WITH_PRIOR, 8),
     "neural_transducer": Plan(models.NeuralTransducer, _TRANSDUCER, 15),
     "mocha": Plan(
