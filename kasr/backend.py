@@ -138,14 +138,39 @@ def in_blocks(
     padded = ops.pad(x, [[0, 0], [0, size], [0, 0]])[:, : count * size]
     blocks = ops.swapaxes(ops.reshape(padded, (batch, count, size, width)), 0, 1)
     if name() == "tensorflow":
-        import tensorflow as tf
-
-        again = tf.recompute_grad(function)
-        results = tf.map_fn(lambda own: again(own, shared), blocks, fn_output_signature="float32")
+        results = _recomputing_map(function, blocks, shared)
     else:
         results = ops.map(lambda own: keras.remat(function)(own, shared), blocks)
     rest = ops.shape(results)[3:]
     return ops.reshape(ops.swapaxes(results, 0, 1), (batch, count * size, *rest))[:, :steps]
+
+
+def _recomputing_map(function: Callable[..., Tensor], blocks: Tensor, shared: Tensor) -> Tensor:
+    """`tf.recompute_grad` fails inside a loop if it reads variables, so this loops by itself."""
+    import tensorflow as tf
+
+    @tf.custom_gradient
+    def mapped(blocks: Tensor, shared: Tensor) -> Any:
+        def gradient(upstream: Tensor, variables: Sequence[Any] = ()) -> Any:
+            def add_block(i: Tensor, own: Any, sums: list[Tensor]) -> tuple[Any, ...]:
+                with tf.GradientTape() as tape:
+                    tape.watch(sources := [blocks[i], shared, *variables])
+                    result = function(*sources[:2])
+                first, *rest = tape.gradient(result, sources, upstream[i], "zero")
+                added = [tf.ensure_shape(a + b, a.shape) for a, b in zip(sums, rest, strict=True)]
+                return i + 1, own.write(i, first), added
+
+            count, zeros = tf.shape(blocks)[0], list(map(tf.zeros_like, [shared, *variables]))
+            start = 0, tf.TensorArray(blocks.dtype, count, element_shape=blocks.shape[1:]), zeros
+            _, own, sums = tf.while_loop(lambda i, *_: i < count, add_block, start, None, 1)
+            return ((own.stack(), sums[0]), sums[1:]) if variables else (own.stack(), sums[0])
+
+        results = tf.map_fn(
+            lambda own: function(own, shared), blocks, fn_output_signature="float32"
+        )
+        return results, gradient
+
+    return mapped(blocks, shared)
 
 
 def fused_lstm(x: Tensor, kernel: Tensor, recurrent_kernel: Tensor, bias: Tensor) -> Tensor | None:

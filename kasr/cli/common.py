@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import kasr
+from kasr.hub.catalogue import DEFAULT
 from kasr.recognition.options import MODES
 
 if TYPE_CHECKING:
     from kasr.recognition.recognizer import Recognizer
 
 preset_option = click.option(
-    "--preset", default="u2_conformer", help="A preset's name, a folder, or hf://user/repo."
+    "--preset", default=DEFAULT, help="A preset's name, a folder, or hf://user/repo."
 )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 CONFIG, TOKENIZER, WEIGHTS, CARD = "config.json", "tokenizer.json", "model.safetensors", "README.md"
+DEFAULT = "u2_conformer"
 NGRAMS, RECURRENT_LM = "ngrams.npz", "recurrent_lm.safetensors"
 
 
@@ -12,7 +13,8 @@ def folders() -> dict[str, Path]:
     package = Path(__file__).parents[1]
     # A wheel carries the presets inside the package; a checkout has them beside it.
     root = package / "presets" if (package / "presets").is_dir() else package.parent / "presets"
-    return {config.parent.name: config.parent for config in sorted(root.glob(f"*/{CONFIG}"))}
+    found = (config.parent for config in root.glob(f"*/{CONFIG}"))
+    return {path.name: path for path in sorted(found, key=lambda p: (p.name != DEFAULT, p.name))}
 
 
 def list_presets() -> list[dict[str, Any]]:

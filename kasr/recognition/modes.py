@@ -10,13 +10,14 @@ from kasr.recognition.frames import Frames, bucket, stack
 from kasr.recognition.network import Network, Runtime
 from kasr.recognition.options import Options
 from kasr.search import ctc, host
-from kasr.search.beams import NEVER, Found, Library, gather, is_alive
+from kasr.search.beams import Found, Library, gather, is_alive
 from kasr.search.guides import Guide
 from kasr.search.labels import label_beam
 from kasr.search.scorers import SLOTS, CTCPrefixScorer, DecoderScorer, GuideScorer, Scorer
 from kasr.search.transducer import Texts, transducer_beam
 
 END_MARGIN, _TRANSDUCER_MARGIN = 3.0, 9.0
+_END_WHILE_STOPPING = -100.0  # Not never: a text that reaches its limit has to end.
 _MOST_RESCORED = 10  # A wide beam is for the guides to steer; its tail never wins.
 
 
@@ -193,7 +194,7 @@ def _label_search(
         if settings.is_monotonic:  # While attention finds somewhere to stop, the text goes on.
             stopped = xp.reshape(xp.max(next_cache[-1], axis=-1) > 0, (*last.shape, 1))
             is_end = xp.arange(settings.vocabulary_size, dtype="int32") == 0
-            log_probs = xp.where(stopped & is_end, NEVER, log_probs)
+            log_probs = xp.where(stopped & is_end, _END_WHILE_STOPPING, log_probs)
         return log_probs, *next_cache
 
     slots = memory[0].shape[1]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from kasr import layers
+from kasr import backend, layers
 from kasr.layers import alignments
 from kasr.search.scorers import SLOTS
 from tests.layers.helpers import (
@@ -127,3 +127,27 @@ def test_a_transducer_steps_through_the_lattice_that_it_trains_on(window):
         log_probs, cache = step(read[:, None], memory[:, slot], cache)
         assert_close(log_probs[:, 0, 0], blank[:, slot, count])
         assert_close(log_probs[rows, 0, tokens[:, count]], token[:, slot, count])
+
+
+def test_the_gradient_through_blocks_is_that_of_the_whole():
+    """One step of plain gradient descent moves each weight by its gradient."""
+
+    class Sum(keras.Model):
+        def __init__(self, apply):
+            super().__init__()
+            self.apply = apply
+            self.parts = [randomized(lambda: layers.Linear(4), FRAMES.shape) for _ in range(3)]
+
+        def call(self, x):
+            def joint(block, shared):
+                return keras.ops.tanh(self.parts[2](block[:, :, None] * shared[:, None]))
+
+            return self.apply(joint, self.parts[0](x), self.parts[1](x[:, :2]))
+
+    moved = []
+    for apply in (lambda f, *given: f(*given), lambda *given: backend.in_blocks(*given, 4)):
+        model = Sum(apply)
+        model.compile(keras.optimizers.SGD(10.0), "mse")
+        model.train_on_batch(FRAMES, noise(3, 9, 2, 4))
+        moved.append(np.concatenate([w.ravel() for w in model.get_weights()]))
+    assert_close(*moved)

@@ -33,6 +33,8 @@ def tokenizer_for(name):
 
 @pytest.fixture(scope="module", params=FAMILIES)
 def fitted(request):
+    if request.param == "av_late_fusion" and keras.backend.backend() != "torch":
+        pytest.skip("twice the layers of early fusion, and none that it lacks, to compile")
     random.seed(0)
     model = FAMILIES[request.param](tokenizer_for(request.param))
     data, before = tiny.dataset(model, rows=4), variables.export(model)
@@ -96,8 +98,10 @@ def test_it_transcribes_and_a_stream_gives_the_same(fitted):
     for layer in model.vocabulary_layers():  # So little training would write nothing.
         if hasattr(layer, "bias"):
             layer.bias.assign(np.float32([-4, -4, *[0] * (model.tokenizer.size - 2)]))
+    if model.family == "mocha":  # It now never stops writing, and has to be cut off.
+        model.speller.attention.offset.assign(9.0)
     stream = model.stream(200, **options)
     partials = [stream.feed(part).text for part in np.array_split(samples, 5)]
     assert stream.finish().text
-    assert any(partials) or model.family == "mocha"
+    assert any(partials)
     assert stream.finish().segments == model.transcribe(samples, chunk_ms=200, **options).segments

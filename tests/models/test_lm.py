@@ -40,7 +40,7 @@ def test_a_guide_scores_as_the_keras_model_does_whatever_the_order_of_tokens(lm)
     other = GraphemeTokenizer([BLANK, "b", "c", " ", "a"])
     guide = language.guide(lm, other, 0.5, 0.25)
     assert text_score(guide, other.encode("ab ba")) == pytest.approx(expected, abs=1e-4)
-    assert text_score(guide, other.encode("ac")) < text_score(guide, other.encode("aa"))
+    assert text_score(guide, other.encode("cb")) < text_score(guide, other.encode("ab")) - 3
     with pytest.raises(kasr.InputError, match="lacks most of the recogniser's tokens"):
         language.guide(lm, train_tokenizer("word", ["ab ba"]), 1, 0)
 

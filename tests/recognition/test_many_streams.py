@@ -2,28 +2,33 @@ import numpy as np
 import pytest
 
 import kasr
-from kasr.recognition import chunks
+from kasr.recognition.chunks import ChunkEncoder
 
 pytestmark = pytest.mark.any_backend
 
 
-def test_streams_fed_together_give_what_each_gives_alone(speech, int8, monkeypatch):
-    clips = [
-        speech[name].samples[:40_000] for name in ("young_man", "selfish", "married", "dashwood")
-    ]
-    sizes, batches, step = (640, 640, 640, 320), [], chunks.ChunkEncoder.step
-    alone = [int8.stream(size) for size in sizes]
-    together = [int8.stream(size) for size in sizes]
-    monkeypatch.setattr(
-        chunks.ChunkEncoder, "step", staticmethod(lambda own: batches.append(len(own)) or step(own))
-    )
-    monkeypatch.setattr(int8.runtime, "workers", 2)
-    for blocks in zip(*(np.split(clip, 2) for clip in clips), strict=True):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_streams_fed_together_give_what_each_gives_alone(speech, tiny, monkeypatch, workers):
+    names, batches, step = ("young_man", "selfish", "married", "dashwood"), [], ChunkEncoder.step
+    alone, together = ([tiny.stream(ms, mode="beam") for ms in (160, 160, 160, 80)] for _ in "ab")
+
+    def counted(encoders):
+        batches.append(len(encoders))
+        return step(encoders)
+
+    def assert_same(ours, theirs):
+        assert dict(ours.alternatives) == pytest.approx(dict(theirs.alternatives), abs=1e-3)
+
+    monkeypatch.setattr(ChunkEncoder, "step", staticmethod(counted))
+    monkeypatch.setattr(tiny.recognizer.runtime, "workers", workers)
+    for blocks in zip(*(np.split(speech[name].samples[:16_000], 2) for name in names), strict=True):
         results = kasr.feed_streams(dict(zip(together, blocks, strict=True)))
-        expected = [stream.feed(block).text for stream, block in zip(alone, blocks, strict=True)]
-        assert [result.text for result in results.values()] == expected
+        for result, stream, block in zip(results.values(), alone, blocks, strict=True):
+            assert_same(result, stream.feed(block))
     assert max(batches) == 2
-    assert [s.finish().text for s in together] == [s.finish().text for s in alone]
+    for ours, theirs in zip(together, alone, strict=True):
+        assert ours.finish().text
+        assert_same(ours.finish(), theirs.finish())
 
 
 def test_a_refused_block_feeds_no_stream(int8):
