@@ -18,6 +18,7 @@ from tests.models import audio_visual_cases, family_cases, hmm_cases, tiny
 FAMILIES = family_cases.FAMILIES | hmm_cases.FAMILIES | audio_visual_cases.FAMILIES
 
 
+@pytest.mark.any_backend
 def test_every_family_is_listed():
     tokenizer = tokenizer_for("")
     listed = {
