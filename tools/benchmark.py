@@ -59,12 +59,13 @@ def ours(manifest: object, preset: object, runtimes: tuple[str, ...], chunk_ms: 
 
 def joined(manifest: str, minutes: float, folder: Path) -> Path:
     """A manifest of one long file, made of the clips end to end."""
-    texts = []
+    texts, count = [], 0
     with soundfile.SoundFile(folder / "long.flac", "w", 16_000, 1) as file:
         for row in itertools.cycle(read_manifest(manifest)):
-            if file.tell() >= minutes * 60 * 16_000:
+            if count >= minutes * 60 * 16_000:
                 break
-            file.write(row.read())
+            file.write(samples := row.read())
+            count += len(samples)
             texts.append(row.text)
     (path := folder / "long.jsonl").write_text(
         json.dumps({"audio": "long.flac", "text": " ".join(texts)})

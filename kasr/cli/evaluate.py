@@ -8,8 +8,6 @@ from typing import Any
 import click
 
 from kasr.cli import common
-from kasr.recognition import evaluation
-from kasr.training.manifest import read_manifest
 
 
 @click.command()
@@ -33,6 +31,9 @@ def evaluate(
 
     A row that cannot be read is named, its words count as deleted, and the exit status is 1.
     """
+    from kasr.recognition import evaluation
+    from kasr.training.manifest import read_manifest
+
     utterances = read_manifest(manifest)
     if noise or babble:
         from kasr.training.augment_noise import Babble, NoiseRecordings

@@ -6,13 +6,14 @@ import shutil
 import signal
 import sys
 import threading
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kasr.cli import common
-from kasr.media import live
-from kasr.recognition.transcript import Segment, Transcript
+
+if TYPE_CHECKING:
+    from kasr.recognition.transcript import Segment, Transcript
 
 
 @click.command()
@@ -39,6 +40,8 @@ def listen(
     A line is printed at each pause. Until then its text is shown on the terminal, or printed as
     JSON with "final": false. Ctrl-C finishes the last line.
     """
+    from kasr.media import live
+
     if source or not (device or sys.stdin.isatty()):
         rate, blocks = live.from_pipe(sys.stdin.buffer, sample_rate, channels)  # type: ignore[arg-type]
     else:
@@ -63,14 +66,14 @@ class _Captions:
     def __init__(self, kind: str) -> None:
         self._kind, self._printed, self._partial = kind, 0, ""
 
-    def show(self, transcript: Transcript) -> None:
+    def show(self, transcript: "Transcript") -> None:
         for segment in transcript.segments[self._printed :]:
             if segment.final or segment.text != self._partial:
                 self._write(segment)
             self._printed += segment.final
             self._partial = "" if segment.final else segment.text
 
-    def _write(self, segment: Segment) -> None:
+    def _write(self, segment: "Segment") -> None:
         if self._kind == "json":
             words = list(map(dataclasses.asdict, segment.words))
             record = {"final": segment.final, "text": segment.text, "words": words}

@@ -2,8 +2,6 @@
 
 import click
 
-from kasr.hub import catalogue, remote
-
 
 @click.command()
 @click.argument("preset", required=False)
@@ -19,6 +17,7 @@ def publish(
     REPO is "user/name"; by default, the preset's name under your account. Log in first with
     `hf auth login`, or set HF_TOKEN.
     """
+    from kasr.hub import catalogue, remote
     from kasr.hub.preset import Preset
 
     if everything == (preset is not None):

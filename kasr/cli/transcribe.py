@@ -5,14 +5,14 @@ import json
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from kasr import files
 from kasr.cli import common
-from kasr.recognition.recognizer import audio_bar
-from kasr.recognition.transcript import Transcript
+
+if TYPE_CHECKING:
+    from kasr.recognition.transcript import Transcript
 
 _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
 
@@ -49,6 +49,9 @@ def transcribe(
 
     A file that cannot be read is named, the others are finished, and the exit status is 1.
     """
+    from kasr import files
+    from kasr.recognition.recognizer import audio_bar
+
     if output_dir is None and kind in ("srt", "vtt") and len(paths) > 1:
         raise click.UsageError("Subtitles for several recordings need --output-dir.")
     targets = output_dir and _targets(paths, output_dir, _SUFFIXES[kind], overwrite)
@@ -92,7 +95,7 @@ def _targets(paths: tuple[str, ...], folder: Path, suffix: str, overwrite: bool)
     return targets
 
 
-def _render(transcript: Transcript, path: str, kind: str, error: Exception | None) -> str:
+def _render(transcript: "Transcript", path: str, kind: str, error: Exception | None) -> str:
     if kind == "json":
         words = list(map(dataclasses.asdict, transcript.words))
         record: dict[str, Any] = {"file": path, "text": transcript.text, "words": words}
