@@ -134,9 +134,11 @@ class Preset:
                 base = {name: base[name] for name in base if weights.part(name) in parts}
             return weights.apply_delta(base, delta, self.folder / WEIGHTS)
 
+        if not self.base:
+            return self._cached_weights(lambda: merge(weights.read(self.folder / WEIGHTS)))
         self.check_base()
         delta = weights.read(self.folder / WEIGHTS)
-        if self.base and not any(name.endswith(weights.LORA_A) for name in delta):
+        if not any(name.endswith(weights.LORA_A) for name in delta):
             return merge(delta)  # Nothing to compute, so nothing worth a second copy of the base.
         return self._cached_weights(lambda: merge(delta))
 
