@@ -15,8 +15,9 @@ from kasr.recognition.decoding import Decoding
 from kasr.recognition.flow import End, Recording, each_recording, in_batches
 from kasr.recognition.frames import Frames
 from kasr.recognition.network import Runtime
+from kasr.recognition.seams import cut_windows, seam
 from kasr.recognition.transcript import Segment
-from kasr.recognition.windows import cut_windows, encode_windows, seam
+from kasr.recognition.windows import encode_windows
 
 
 def segments(

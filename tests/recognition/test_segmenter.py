@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kasr.recognition.frames import Frames
+from kasr.recognition.seams import seam
 from kasr.recognition.segmenter import Segmenter
-from kasr.recognition.windows import seam
 from kasr.text import GraphemeTokenizer
 from tests.search.truth import collapse
 
