@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_CERTAIN = np.log(0.999)
+_NEGLIGIBLE = 0.01
+_CERTAIN = np.log1p(-_NEGLIGIBLE)
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,16 @@ class Frames:
         return Frames(self.start, encoded, np.concatenate([self.log_probs, other.log_probs]))
 
     def essential(self) -> np.ndarray:
-        """The posteriors that a search has to read: about half of them."""
-        return self.log_probs[self.is_essential()]
+        """The posteriors that a search has to read.
+
+        Besides repeats, a certain blank is left out unless it may part a token from its double.
+        """
+        rows = self.log_probs[self.is_essential()]
+        blanks = 1 + np.flatnonzero(rows[1:-1, 0] > _CERTAIN)
+        before, after = rows[blanks - 1], rows[blanks + 1]
+        doubling = np.exp(before + after)[:, 1:].sum(axis=-1)
+        idle = (doubling < _NEGLIGIBLE) & (before.argmax(axis=-1) != after.argmax(axis=-1))
+        return np.delete(rows, blanks[idle], axis=0)
 
     def is_essential(self) -> np.ndarray:
         """False for a frame that only repeats a certain one."""

@@ -52,7 +52,6 @@ def _doubt(log_probs: np.ndarray, path: np.ndarray) -> np.ndarray:
     """
     around = np.stack([path, np.r_[0, path[:-1]], np.r_[path[1:], 0]], axis=1)
     is_alone = (path != 0) & (around[:, 1:] != around[:, :1]).all(axis=1)
-    agrees = np.zeros(log_probs.shape, bool)
-    np.put_along_axis(agrees, np.where(is_alone[:, None], path[:, None], around), True, axis=1)
-    against = np.where(agrees, 0.0, np.exp(log_probs, dtype=np.float64)).sum(axis=1)
-    return -np.log1p(-np.minimum(against, 1 - 1e-9))
+    against = np.exp(log_probs)
+    np.put_along_axis(against, np.where(is_alone[:, None], path[:, None], around), 0.0, axis=1)
+    return -np.log1p(-np.minimum(against.sum(axis=1).astype(np.float64), 1 - 1e-9))

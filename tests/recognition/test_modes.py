@@ -81,6 +81,18 @@ def test_dropping_repeated_certain_frames_keeps_repeated_letters():
     assert frames.essential().argmax(axis=1).tolist() == [1, 0, 1, 2]
 
 
+@pytest.mark.any_backend
+@pytest.mark.parametrize("seed", range(8))
+def test_the_frames_that_a_search_skips_change_no_text_s_probability(seed):
+    rng = np.random.default_rng(seed)
+    probabilities = np.where(np.eye(3)[rng.choice([0, 0, 1, 2], 7)], 1.0, 1e-6)
+    probabilities[rng.integers(7)] = rng.dirichlet([1, 1, 1])
+    frames = Frames(0, np.zeros((7, 1)), np.log(probabilities))
+    whole, kept = map(truth.ctc_texts, (frames.log_probs, frames.essential()))
+    for text, score in whole.items():
+        assert np.exp(kept.get(text, -np.inf)) == pytest.approx(np.exp(score), abs=2e-3)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
