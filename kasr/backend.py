@@ -13,6 +13,7 @@ Tensor = Any
 """A tensor of whichever backend runs, or a NumPy array."""
 
 BACKENDS = ("tensorflow", "jax", "torch")
+LINEAR = "...i,io->...o"
 
 
 class Spec(NamedTuple):
@@ -84,6 +85,26 @@ def size_or_bound(size: Tensor, bound: Tensor) -> Tensor:
     from tensorflow.python.framework.ops import get_default_graph  # isort: skip
 
     return bound if control_flow_util.GraphOrParentsInXlaContext(get_default_graph()) else size
+
+
+def linear(x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ kernel + bias` as one flat product, whatever the leading axes."""
+    from keras import ops
+
+    if name() == "torch":
+        import torch
+
+        x, kernel = ops.convert_to_tensor(x), ops.convert_to_tensor(kernel)
+        bias = None if bias is None else ops.convert_to_tensor(bias)
+        return torch.nn.functional.linear(x.to(kernel.dtype), kernel.T, bias)
+    if name() == "tensorflow":  # Its matmul is slow to broadcast a kernel over a batch.
+        import tensorflow as tf
+
+        kernel = ops.convert_to_tensor(kernel)
+        product = tf.einsum(LINEAR, tf.cast(x, kernel.dtype), kernel)
+    else:
+        product = ops.matmul(x, kernel)
+    return product if bias is None else product + bias
 
 
 def gelu(x: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from kasr.export.graphs import Graphs
 from kasr.hub import weights
 from kasr.hub.preset import Preset
 
-_QUANTIZATION = 2  # Raise it when that changes.
+_QUANTIZATION = 3  # Raise it when that changes.
 
 
 class CachedModels:

@@ -25,7 +25,7 @@ BUNDLED = Path(__file__).with_name("bundled")
 ENCODER_METHODS = ("encode", "frontend_step", "encoder_step")
 """In a model that streams these have a file of their own, which all heads on an encoder share."""
 
-_REVISION = 1  # Raise it when the layers' arithmetic changes.
+_REVISION = 2  # Raise it when the layers' arithmetic changes.
 _TRAINING_ONLY = (
     "spec_augment",
     "ctc_weight",

@@ -1,7 +1,5 @@
 """Puts weights into a weightless graph, the large matrices as int8."""
 
-import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +7,12 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
-from scipy.linalg import hadamard
 
+from kasr.export.integers import IntegerGraph
+from kasr.export.simplify import prune
 from kasr.hub.weights import Weights
 
 _SMALLEST_QUANTIZED = 1 << 16
-_ROTATED = 16
 
 
 def write_model(graph: bytes, weights: Weights, target: Path) -> None:
@@ -24,55 +22,32 @@ def write_model(graph: bytes, weights: Weights, target: Path) -> None:
     activation is rounded to. The default of 63 is safe everywhere; see `write_probe`.
     """
     model = onnx.load_from_string(graph)
-    # A tied output layer multiplies by the embeddings, transposed.
-    flipped = [n for n in model.graph.node if n.op_type == "Transpose" and n.input[0] in weights]
-    kernels = weights | {node.output[0]: weights[node.input[0]].T for node in flipped}
-    constants = {"row_axis": np.array([1]), "one": np.float32(1), "tiny": np.float32(1e-20)}
-    nodes = [
-        _node("Add", ["levels", "one"], "middle"),
-        _node("Cast", ["middle"], "zero_point", to=onnx.TensorProto.UINT8),
-    ]
-    rounded: set[str] = set()
+    kernels, integers = weights | _derived_kernels(model, weights), IntegerGraph()
     for node in model.graph.node:
-        kernel = kernels.get(node.input[1]) if node.op_type == "MatMul" else None
-        if kernel is None or kernel.ndim != 2 or kernel.size < _SMALLEST_QUANTIZED:
-            nodes.append(node)
-            continue
-        (x, name), size = node.input, math.gcd(len(kernel), _ROTATED)
-        constants |= _rounded_columns(name, kernel, size)
-        nodes += [] if x in rounded else _rounded_rows(x, size)
-        nodes += _product(x, name, node.output[0])
-        rounded.add(x)
+        kernel = kernels.get(node.input[1]) if _is_product(node) else None
+        if kernel is None or kernel.size < _SMALLEST_QUANTIZED or kernel.ndim not in (2, 4):
+            integers.nodes.append(node)
+        elif node.op_type == "Conv":
+            x, _, bias, *_ = *node.input, None
+            integers.convolve(x, kernel, bias, _options(node)["strides"], node.output[0])
+        else:
+            integers.multiply(node.input[0], kernel, node.output[0])
 
-    read = {value.name for value in model.graph.output}
-    needed = []
-    for node in reversed(nodes):
-        if not read.isdisjoint(node.output):
-            needed.append(node)
-            read.update(_inputs(node))
     inputs = [value for value in model.graph.input if value.name.startswith("argument_")]
-    inputs += [helper.make_tensor_value_info("levels", onnx.TensorProto.FLOAT, [])] * (
-        "levels" in read
+    whole = helper.make_graph(
+        integers.nodes, "kasr", inputs, model.graph.output, model.graph.initializer
     )
-    constants |= weights | {"levels": np.float32(63)}
-    initializers = [
-        numpy_helper.from_array(np.asarray(v), k) for k, v in constants.items() if k in read
-    ]
-    model.graph.CopyFrom(
-        helper.make_graph(
-            needed[::-1],
-            "kasr",
-            inputs,
-            model.graph.output,
-            [*model.graph.initializer, *initializers],
-        )
+    read = prune(whole)
+    if "levels" in read:
+        whole.input.append(helper.make_tensor_value_info("levels", onnx.TensorProto.FLOAT, []))
+    model.graph.CopyFrom(whole)
+    model.graph.initializer.extend(
+        numpy_helper.from_array(value, name)
+        for name, value in (weights | integers.constants).items()
+        if name in read
     )
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    options.optimized_model_filepath, options.log_severity_level = str(target), 3
-    onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    _session(model, onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED, str(target))
 
 
 def write_probe(target: Path) -> None:
@@ -90,56 +65,45 @@ def write_probe(target: Path) -> None:
     onnx.save(model, target, "protobuf")
 
 
-def _rounded_columns(name: str, kernel: np.ndarray, size: int) -> Weights:
-    """Both sides of a product are first rotated, `size` channels at a time.
-
-    That leaves the product as it was, but spreads out the few large values that would otherwise set
-    a scale (Ashkboos et al. 2024, "QuaRot").
-    """
-    rotation = (hadamard(size) / size**0.5).astype(np.float32)
-    kernel = (rotation @ kernel.reshape(-1, size, kernel.shape[1])).reshape(kernel.shape)
-    scales = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / 127
-    return {
-        f"{name}:int8": np.round(kernel / scales).astype(np.int8),
-        f"{name}:scales": scales,
-        f"rotation_{size}": rotation,
-        f"groups_{size}": np.array([-1, size]),
-    }
+def _is_product(node: onnx.NodeProto) -> bool:
+    """A convolution counts if it has no padding, dilation or groups."""
+    if node.op_type != "Conv":
+        return node.op_type == "MatMul"
+    plain = {"dilations": [1, 1], "group": 1, "pads": [0] * 4, "auto_pad": b"NOTSET"}
+    return (plain | _options(node)).items() >= plain.items()
 
 
-def _rounded_rows(x: str, size: int) -> list[onnx.NodeProto]:
-    """Each row has a scale of its own. With one for all, a few loud frames drown the words."""
-    return [
-        _node("Shape", [x], f"{x}:shape"),
-        _node("Reshape", [x, f"groups_{size}"], f"{x}:groups"),
-        _node("MatMul", [f"{x}:groups", f"rotation_{size}"], f"{x}:turned"),
-        _node("Reshape", [f"{x}:turned", f"{x}:shape"], f"{x}:rows"),
-        _node("ReduceMax", [f"{x}:rows", "row_axis"], f"{x}:max", keepdims=0),
-        _node("ReduceMin", [f"{x}:rows", "row_axis"], f"{x}:min", keepdims=0),
-        _node("Neg", [f"{x}:min"], f"{x}:-min"),
-        _node("Max", [f"{x}:max", f"{x}:-min", "tiny"], f"{x}:peak"),
-        _node("Div", [f"{x}:peak", "levels"], f"{x}:scale"),
-        _node("Shape", [f"{x}:scale"], f"{x}:count"),
-        _node("Expand", ["zero_point", f"{x}:count"], f"{x}:zeros"),
-        _node("QuantizeLinear", [f"{x}:rows", f"{x}:scale", f"{x}:zeros"], f"{x}:uint8", axis=0),
-        _node("Unsqueeze", [f"{x}:scale", "row_axis"], f"{x}:scales"),
-    ]
+def _options(node: onnx.NodeProto) -> dict[str, Any]:
+    return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
-def _product(x: str, kernel: str, y: str) -> list[onnx.NodeProto]:
-    inputs = [f"{x}:uint8", f"{kernel}:int8", "one", f"{kernel}:scales", "zero_point"]
-    return [
-        _node("MatMulIntegerToFloat", inputs, f"{y}:unscaled", domain="com.microsoft"),
-        _node("Mul", [f"{y}:unscaled", f"{x}:scales"], y),
-    ]
+def _derived_kernels(model: onnx.ModelProto, weights: Weights) -> Weights:
+    """Those that the graph works out from the weights, such as a tied output layer's."""
+    fixed = {tensor.name: False for tensor in model.graph.initializer} | dict.fromkeys(
+        weights, True
+    )
+    for node in model.graph.node:
+        if fixed.keys() >= set(node.input) and node.op_type != "Loop":
+            fixed |= dict.fromkeys(node.output, any(fixed[name] for name in node.input))
+    kernels = {node.input[1] for node in model.graph.node if _is_product(node)}
+    if not (names := sorted(filter(fixed.get, kernels - weights.keys()))):
+        return {}
+    outputs = [helper.make_empty_tensor_value_info(name) for name in names]
+    part = helper.make_graph(model.graph.node, "kernels", [], outputs, model.graph.initializer)
+    read = prune(part)
+    part.input.extend(value for value in model.graph.input if value.name in read)
+    session = _session(
+        helper.make_model(part, ir_version=model.ir_version, opset_imports=model.opset_import),
+        onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    )
+    values = session.run(names, {name: weights[name] for name in read & weights.keys()})
+    return dict(zip(names, values, strict=True))
 
 
-def _node(kind: str, inputs: list[str], output: str, **options: Any) -> onnx.NodeProto:
-    return helper.make_node(kind, inputs, [output], output, **options)
-
-
-def _inputs(node: onnx.NodeProto) -> Iterator[str]:
-    """Also those that a loop's body takes from outside."""
-    yield from node.input
-    for inner in (inner for attribute in node.attribute for inner in attribute.g.node):
-        yield from _inputs(inner)
+def _session(model: onnx.ModelProto, level: Any, save_as: str = "") -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level, options.log_severity_level = level, 3
+    options.optimized_model_filepath = save_as
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )

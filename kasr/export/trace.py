@@ -20,6 +20,7 @@ from kasr import models
 from kasr.backend import Spec
 from kasr.errors import InputError
 from kasr.export import graphs
+from kasr.export.simplify import simplify
 from kasr.hub.preset import Preset
 from kasr.models import variables
 
@@ -78,7 +79,9 @@ def trace(model: models.SpeechModel, method: str, signature: list[Spec]) -> onnx
     for node in graph.get_nodes():
         if node.type == "Identity":  # Once a loop's list of inputs, and still holding their shape.
             graph.replace_inputs(node, node.input[:1])
-    return graph.make_model(method)
+    traced = graph.make_model(method)
+    simplify(traced.graph, lambda name: graph.get_rank(name))
+    return traced
 
 
 if __name__ == "__main__":

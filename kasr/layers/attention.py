@@ -121,7 +121,7 @@ class MultiHeadAttention(keras.Layer):
             if layer is self:
                 maps.append(weights)
         mixed = ops.swapaxes(ops.matmul(weights, values), 1, 2)
-        return self.merge(ops.reshape(mixed, (*ops.shape(x)[:2], self.width)))
+        return self.merge(ops.reshape(mixed, (*ops.shape(mixed)[:2], self.width)))
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Tensor]]:

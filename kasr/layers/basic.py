@@ -41,15 +41,11 @@ class Linear(keras.layers.Dense):
         super().__init__(units, **kwargs)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        # One flat product: TensorFlow is slow to broadcast a kernel over a batch.
-        rows = ops.reshape(inputs, (-1, self._kernel.shape[0]))
-        outputs = ops.matmul(rows, self._kernel)
-        if self.use_bias:
-            outputs = outputs + self.bias
+        outputs = backend.linear(inputs, self._kernel, self.bias)
         if self.lora_enabled:
-            narrow = ops.matmul(rows, self.lora_kernel_a) * (self.lora_alpha / self.lora_rank)
-            outputs = outputs + ops.matmul(narrow, self.lora_kernel_b)
-        return self.activation(ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units)))
+            narrow = backend.linear(inputs, self.lora_kernel_a) * (self.lora_alpha / self.lora_rank)
+            outputs = outputs + backend.linear(narrow, self.lora_kernel_b)
+        return self.activation(outputs)
 
 
 @serializable
@@ -142,10 +138,12 @@ def windows(x: Tensor, size: int, stride: int) -> Tensor:
 
     A convolution written as windows times a matrix can run as an int8 matrix product.
     """
-    batch, time = ops.shape(x)[:2]
-    count = (time - size) // stride + 1
-    gathered = ops.take(x, indices(count)[:, None] * stride + indices(size), axis=1)
-    return ops.reshape(gathered, (batch, count, size * x.shape[-1]))
+    (batch, time), width = ops.shape(x)[:2], x.shape[-1]
+    count, piece = (time - size) // stride + 1, math.gcd(size, stride)
+    if piece > 1:  # Copying single samples would be slow.
+        x = ops.reshape(x[:, : time // piece * piece], (batch, time // piece, piece * width))
+    picks = indices(count)[:, None] * (stride // piece) + indices(size // piece)
+    return ops.reshape(ops.take(x, picks, axis=1), (batch, count, size * width))
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:

@@ -231,7 +231,8 @@ class ConformerEncoder(keras.Layer):
         """Encode the chunk that starts at frame `offset`.
 
         `x` holds the chunk and its look-ahead, of which `lengths` frames exist. Returns the next
-        cache, and an output whose first `chunk_size` frames are the chunk's.
+        cache, and an output whose first `chunk_size` frames are the chunk's. Attention's part of
+        the cache keeps its length, which may be under that of `cache_shapes` in a young stream.
 
         Positions stop advancing after 1,024 frames, or the left context if that is longer. Only
         "unshifted" attention can tell, and it never meets one far beyond those it was trained on.
@@ -241,20 +242,23 @@ class ConformerEncoder(keras.Layer):
         if self.positions is not None:
             x, seen = self.positions(x, chunked=True, cache=cache[-1])
             x, positions_seen = x[:, :rows], [seen]
-        cached = cache[0].shape[2]
-        offset = ops.minimum(offset, max(cached, _UNLIMITED_CACHE_FRAMES))
-        timeline = self.chunk_mask.arrange_step(rows, cached, lengths, offset)
+        offset = ops.minimum(
+            offset, max(self.chunk_mask.left_context or 0, _UNLIMITED_CACHE_FRAMES)
+        )
+        timeline = self.chunk_mask.arrange_step(rows, ops.shape(cache[0])[2], lengths, offset)
         bias = attention_bias(timeline.visible)
         blocks_seen: list[Tensor] = []
         for i, block in enumerate(self.blocks):
             x, seen = block(x, bias=bias, cache=tuple(cache[3 * i : 3 * i + 3]), timeline=timeline)
             blocks_seen += seen
 
-        def advance(seen: Tensor, old: Tensor) -> Tensor:
-            start = [0] * (len(old.shape) - 2) + [chunk_size, 0]
-            return ops.slice(seen, start, ops.shape(old))
+        def advance(seen: Tensor, like: Tensor) -> Tensor:
+            start = [0] * (len(like.shape) - 2) + [chunk_size, 0]
+            return ops.slice(seen, start, ops.shape(like))
 
-        return self._leave(x), list(map(advance, blocks_seen + positions_seen, cache))
+        # The blocks' caches are alike, so a traced graph has only the first one's shapes to read.
+        alike = [*cache[:3]] * len(self.blocks) + [cache[-1]]
+        return self._leave(x), list(map(advance, blocks_seen + positions_seen, alike))
 
     def _enter(self, x: Tensor, lengths: Tensor) -> Tensor:
         return zero_padding(x * self.width**0.5 if self.scale_input else x, lengths)

@@ -158,6 +158,7 @@ class EncoderModel(SpeechModel):
                 "fixed_lookahead": self.encoder.fixed_lookahead,
                 "frontend_state": self.frontend.state_shapes(),
                 "encoder_cache": self.encoder.cache_shapes(),
+                "cache_grows": True,
             }
         return Geometry(
             sample_rate=self.sample_rate,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from kasr.recognition.network import Runtime, Shapes
 _LONGEST_CHUNK_MS = 30_000
 # An encoder's positions stop advancing here, or at the length of its cache if that is more.
 _LAST_POSITION = 1024
+_GROWTH = 64
 
 
 class ChunkEncoder:
@@ -31,11 +33,12 @@ class ChunkEncoder:
         self._size = math.floor(chunk_ms / frame_ms + 1e-6)
         self._span = self._size + self._geometry.lookahead(self._size)
         self._frontend_state = _zeros(self._geometry.frontend_state)
-        self._cache = _zeros(self._geometry.encoder_cache)
+        self._cache = _zeros(self._geometry.cache_of(0))
         self._samples = np.zeros(0, np.float32)
         self._ahead = np.zeros((1, 0, self._geometry.frame_width), np.float32)
         self._position = self._received = 0
-        self._last = max(_LAST_POSITION, *(max(part.shape) for part in self._cache), 0)
+        self._last = max([_LAST_POSITION, *(n or 0 for n in chain(*self._geometry.encoder_cache))])
+        self._room, self._growth = 0, self._last if runtime.static_shapes else _GROWTH
 
     def feed(self, samples: np.ndarray) -> Iterator[Frames]:
         self.take(samples)
@@ -71,7 +74,7 @@ class ChunkEncoder:
         counts = np.array([min(own._frames_left(), first._span) for own in encoders], np.int32)
         place = (np.array(n, np.int32) for n in (min(first._position, first._last), size))
         encoded, log_probs, *caches = network.encoder_step(
-            frames, counts, *place, *_batched([own._cache for own in encoders])
+            frames, counts, *place, *_batched([own._roomy_cache() for own in encoders])
         )
         chunks = []
         for row, (own, count) in enumerate(zip(encoders, np.minimum(counts, size), strict=True)):
@@ -84,6 +87,17 @@ class ChunkEncoder:
 
     def _frames_left(self) -> int:
         return self._geometry.frame_count(self._received) - self._position
+
+    def _roomy_cache(self) -> list[np.ndarray]:
+        """A young stream has little past, and attending to a full cache would be mostly waste."""
+        needed = min(self._position + self._size, self._last)
+        if needed <= self._room:
+            return self._cache
+        self._room = math.ceil(needed / self._growth) * self._growth
+        grown = _zeros(self._geometry.cache_of(self._room))
+        for new, old in zip(grown, self._cache, strict=True):
+            new[..., new.shape[-2] - old.shape[-2] :, :] = old
+        return grown
 
     def _next_samples(self) -> list[np.ndarray]:
         new = self._span - self._ahead.shape[1]

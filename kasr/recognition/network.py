@@ -25,6 +25,8 @@ class Geometry:
     fixed_lookahead: int = 0
     frontend_state: Shapes = ()
     encoder_cache: Shapes = ()
+    cache_grows: bool = False
+    """Whether the `(heads, frames, width)` parts of that cache may have fewer frames."""
     decoder_cache: Shapes = ()
     decoder: str | None = "transformer"
     """What writes the text besides CTC: also "speller", "monotonic", "transducer" or "hmm"."""
@@ -53,6 +55,15 @@ class Geometry:
         """Frames after a chunk's end that must arrive before it can be encoded."""
         return min(chunk_size, self.chunk_lookahead) + self.fixed_lookahead
 
+    def cache_of(self, frames: int | None) -> Shapes:
+        """`encoder_cache`, as small as holds that many frames. `None` leaves the number open."""
+
+        def shortened(heads: int, most: int, width: int) -> tuple[int | None, ...]:
+            return heads, None if frames is None else min(frames, most), width
+
+        shapes: Any = self.encoder_cache
+        return [shortened(*own) if self.cache_grows and len(own) == 3 else own for own in shapes]
+
     def signatures(self) -> dict[str, list[Spec]]:
         """The arguments of each method of `Network` that this one has."""
 
@@ -74,7 +85,7 @@ class Geometry:
         methods = {"encode": [samples, lengths]}
         if self.streams:
             methods["frontend_step"] = [samples, lengths, *batched(self.frontend_state)]
-            state = batched(self.encoder_cache)
+            state = batched(self.cache_of(None))
             methods["encoder_step"] = [frames, lengths, scalar, scalar, *state]
         if self.ctc_heads > 1:
             methods["ctc_opinions"] = [frames]
