@@ -15,7 +15,10 @@ from kasr.cli import common
     help="Also write a bundle, which runs without Keras, to this new or empty folder.",
 )
 def export(preset: str, output: Path | None) -> None:
-    """Build a preset's int8 runtime now, so that no later start waits for it or the network."""
+    """Build a preset's int8 runtime ahead of time.
+
+    No later start then waits for it, or for the network. Its files are printed.
+    """
     from kasr.export import CachedModels, write_bundle
     from kasr.hub.preset import Preset
 
@@ -23,6 +26,9 @@ def export(preset: str, output: Path | None) -> None:
     opened.check_recognises()
     if output:
         write_bundle(opened, output)
-    models = CachedModels(opened)
-    for method in models.graphs.geometry.signatures():
-        click.echo(output / f"{method}.onnx" if output else models.file(method))
+        paths = sorted(output.glob("*.onnx"))
+    else:
+        models = CachedModels(opened)
+        paths = [models.file(method) for method in models.graphs.geometry.signatures()]
+    for path in paths:
+        click.echo(path)
