@@ -17,12 +17,17 @@ if TYPE_CHECKING:
     from kasr.hub.preset import Preset
 
 _CHECKPOINTS = "checkpoints"
+_FLAGS = {
+    "on_error='skip'": "--skip-bad-rows",
+    "max_seconds=": "--max-seconds ",
+    "allow_empty_text=True": "--allow-empty-text",
+}
 _SOURCE = click.Path(exists=True, path_type=Path)
 _POSITIVE, _COUNT = click.FloatRange(0, min_open=True), click.IntRange(1)
 
 
 @click.command()
-@click.argument("manifests", nargs=-1, required=True, type=_SOURCE)
+@click.argument("manifests", metavar="MANIFEST...", nargs=-1, required=True, type=_SOURCE)
 @click.option(
     "--output", required=True, type=click.Path(path_type=Path), help="The new preset's folder."
 )
@@ -30,10 +35,10 @@ _POSITIVE, _COUNT = click.FloatRange(0, min_open=True), click.IntRange(1)
 @click.option("--dev", type=_SOURCE, help="A manifest to score before and after each epoch.")
 @click.option("--epochs", type=_COUNT, default=2, help="Passes over the recordings.")
 @click.option(
-    "--learning-rate", type=_POSITIVE, help="The peak. [default: 5e-4; 5e-5 without LoRA]"
+    "--learning-rate", type=_POSITIVE, help="The peak rate. [default: 5e-4; 5e-5 without LoRA]"
 )
 @click.option(
-    "--lora-rank", type=click.IntRange(0), default=16, help="0 trains the whole encoder instead."
+    "--lora-rank", type=click.IntRange(0), default=16, help="0 trains the encoder without LoRA."
 )
 @click.option(
     "--tokenizer",
@@ -48,7 +53,7 @@ _POSITIVE, _COUNT = click.FloatRange(0, min_open=True), click.IntRange(1)
 )
 @click.option("--lexicon", type=_SOURCE, help="Pronunciations, for --tokenizer phoneme.")
 @click.option("--blocks", type=_COUNT, help="Encoder blocks to keep under a new vocabulary.")
-@click.option("--language", help="Whisper's code for it, such as fr. [default: detected]")
+@click.option("--language", help="For Whisper, a code such as fr. [default: detected]")
 @click.option("--chunk-ms", type=_COUNT, help="Train for this one chunk size, not for all.")
 @click.option("--mixed-precision", is_flag=True, help="Compute in bfloat16.")
 @click.option("--batch-seconds", type=_POSITIVE, default=12.0, help="Audio in a batch.")
@@ -62,12 +67,17 @@ _POSITIVE, _COUNT = click.FloatRange(0, min_open=True), click.IntRange(1)
 @click.option("--babble", type=_SOURCE, help="Speech to mix in as a crowd. Implies --augment.")
 @click.option("--average", type=_COUNT, default=1, help="Save the mean of this many last epochs.")
 @click.option("--skip-bad-rows", is_flag=True, help="Name bad rows and go on without them.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Of all that is random.")
+@click.option(
+    "--allow-empty-text", is_flag=True, help="Take rows without words as clips without speech."
+)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The random seed.")
 @click.option("--overwrite", is_flag=True, help="Replace a preset that is already in --output.")
 def train(preset: str, output: Path, overwrite: bool, **options: Any) -> None:
-    """Fine-tune a preset on the recordings of MANIFESTS, and print the new preset's folder.
+    """Fine-tune a preset on your own recordings.
 
-    If a run is interrupted, the same command takes it up again.
+    A manifest is JSON Lines, CSV or TSV with `audio` and `text`, or a LibriSpeech or Kaldi folder.
+
+    The new preset's folder is printed. If a run is interrupted, the same command takes it up again.
     """
     from kasr.hub.preset import Preset
 
@@ -78,10 +88,11 @@ def train(preset: str, output: Path, overwrite: bool, **options: Any) -> None:
     if options["average"] > options["epochs"]:
         raise click.UsageError("--average cannot be more than --epochs.")
     parent, output = Preset.open(preset), output.expanduser()
+    parent.check_recognises()
     _check_output(output, parent, overwrite)
     common.import_keras()
     with _reserved(output / _CHECKPOINTS), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *where: _say(str(message))
+        warnings.showwarning = lambda message, *where: _say(_with_flags(str(message)))
         _train(parent, output, **options)
     click.echo(output)
 
@@ -107,6 +118,7 @@ def _train(
     augment: bool,
     babble: Path | None,
     skip_bad_rows: bool,
+    allow_empty_text: bool,
     seed: int,
     epochs: int,
     accumulate: int,
@@ -154,10 +166,10 @@ def _train(
             augment=training.Augmentation(babble=babble) if babble else augment,
             seed=seed,
             on_error="skip" if skip_bad_rows else "raise",
+            allow_empty_text=allow_empty_text,
         )
     except InputError as error:
-        message = str(error).replace("on_error='skip'", "--skip-bad-rows")
-        raise InputError(message.replace("max_seconds=", "--max-seconds ")) from None
+        raise InputError(_with_flags(str(error))) from None
     peak = learning_rate or (5e-4 if lora_rank else 5e-5)
     optimizer = keras.optimizers.AdamW(
         training.warmup_cosine(peak, epochs * len(dataset)),
@@ -243,6 +255,13 @@ def _reserved(folder: Path) -> Iterator[None]:
             Path(lock.lock_file).unlink(missing_ok=True)
             for path in made:
                 path.rmdir()
+
+
+def _with_flags(message: str) -> str:
+    """The library's advice names Python's arguments; a user of the command needs its options."""
+    for argument, flag in _FLAGS.items():
+        message = message.replace(argument, flag)
+    return message
 
 
 def _say(message: str) -> None:

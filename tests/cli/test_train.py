@@ -90,20 +90,22 @@ def test_a_new_vocabulary_a_static_chunk_and_bfloat16(train, tmp_path):
 
 
 def test_bad_rows_are_named_before_any_training(train, tmp_path):
-    result = train(manifest=tiny.write_manifest(tmp_path / "bad.jsonl", ["he", "Zoë"]))
+    result = train(manifest=tiny.write_manifest(tmp_path / "bad.jsonl", ["he", "Zoë", ""]))
     assert result.exit_code == 1
     assert re.search(r"--skip-bad-rows:\n.*bad.jsonl:2: .*'ë'", result.stderr)
+    assert re.search(r"bad.jsonl:3: .*pass --allow-empty-text", result.stderr)
     assert not (tmp_path / "out").exists()
 
 
 @one_backend
 def test_bad_rows_can_be_skipped_and_a_preset_overwritten(train, tmp_path):
-    manifest, dev = tiny.write_manifest(tmp_path / "bad.jsonl", ["he", "Zoë"]), tmp_path / "dev.csv"
-    dev.write_text("audio,text\ngone.wav,hello\n")
+    manifest = tiny.write_manifest(tmp_path / "bad.jsonl", ["he", "Zoë", ""])
+    (dev := tmp_path / "dev.csv").write_text("audio,text\ngone.wav,hello\n")
     assert "dev.csv:2" in train("--dev", dev).stderr
     tiny.tiny(letters="xyz").save_to_preset(tmp_path / "out")
-    result = train("--skip-bad-rows", "--overwrite", "--epochs", 1, manifest=manifest)
-    assert re.match(r"Left out 1 of 2 rows:\n.*bad.jsonl:2", result.stderr)
+    options = "--skip-bad-rows", "--allow-empty-text", "--overwrite", "--epochs", 1
+    result = train(*options, manifest=manifest)
+    assert re.match(r"Left out 1 of 3 rows:\n.*bad.jsonl:2", result.stderr)
     assert kasr.from_preset(tmp_path / "out").tokenizer.size == 28
 
 
@@ -123,6 +125,7 @@ def test_nothing_is_destroyed_by_accident(train, parent, tmp_path):
     ("options", "message"),
     [
         (["--vocabulary-size", 30], "needs --tokenizer"),
+        (["--preset", "rnn_lm_en"], "is a language model"),
         (["--average", 4], "more than --epochs"),
         (["--chunk-ms", 50], "multiple of this model's 40 ms"),
     ],
