@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from kasr.recognition.recognizer import Recognizer
 
 preset_option = click.option(
-    "--preset", default=DEFAULT, help="A preset's name, a folder, or hf://user/repo."
+    "--preset", default=DEFAULT, help="A name from `kasr presets`, a folder, or hf://user/repo."
 )
 
 
@@ -31,12 +31,19 @@ def decoding_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "bundle takes --preset for a folder that `kasr export` wrote. "
             "[default: int8, if the preset can be exported]",
         ),
-        click.option("--mode", type=click.Choice(MODES), help="[default: the preset's]"),
-        click.option("--beam-size", type=int, help="[default: the preset's]"),
+        click.option(
+            "--mode",
+            type=click.Choice(MODES),
+            help="The search. greedy is the quickest, and takes no language model or hotwords. "
+            "[default: the preset's]",
+        ),
+        click.option("--beam-size", type=int, help="Hypotheses kept. [default: the preset's]"),
         click.option("--language", help="For Whisper, a code such as fr. [default: detected]"),
         click.option("--translate", is_flag=True, help="Have Whisper write English."),
         click.option("--lm", help="A language model's file or preset. [default: the preset's]"),
-        click.option("--lm-weight", type=float, help="0 leaves it out. [default: the preset's]"),
+        click.option(
+            "--lm-weight", type=float, help="Its weight; 0 leaves it out. [default: the preset's]"
+        ),
         click.option(
             "--hotword",
             "hotwords",

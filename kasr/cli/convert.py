@@ -9,10 +9,10 @@ import click
 @click.argument("source")
 @click.argument("output", type=click.Path(path_type=Path))
 def convert(source: str, output: Path) -> None:
-    """Write another toolkit's checkpoint to the folder OUTPUT, as a preset that stands alone.
+    """Turn a WeNet or Whisper checkpoint into a preset.
 
     SOURCE is a WeNet experiment folder or archive, a Whisper checkpoint in the layout of
-    Transformers, or any preset.
+    Transformers, or any preset. The folder OUTPUT gets a preset that stands alone.
     """
     from kasr.cli.common import import_keras
     from kasr.hub.preset import Preset, check_writable

@@ -15,8 +15,8 @@ from kasr.cli import common
 @common.decoding_options
 @click.option("--chunk-ms", type=int, help="Hear the audio in chunks, as a stream would.")
 @click.option("--snr", "snr_db", type=float, help="Add noise at this many dB under the speech.")
-@click.option("--noise", help="Take it from this manifest or folder. [default: white to brown]")
-@click.option("--babble", help="Mix it from eight talkers of this manifest or folder of speech.")
+@click.option("--noise", help="For --snr, a manifest or folder of noise. [default: synthetic]")
+@click.option("--babble", help="For --snr, a manifest or folder of speech to mix as eight talkers.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def evaluate(
     manifest: str,
@@ -27,7 +27,9 @@ def evaluate(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Measure error rates and speed on the recordings and transcripts of MANIFEST.
+    """Measure error rates and speed on transcribed recordings.
+
+    MANIFEST is JSON Lines, CSV or TSV with `audio` and `text`, or a LibriSpeech or Kaldi folder.
 
     A row that cannot be read is named, its words count as deleted, and the exit status is 1.
     """

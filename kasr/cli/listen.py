@@ -22,9 +22,15 @@ if TYPE_CHECKING:
 @click.option("--chunk-ms", type=int, default=640, help="How often the caption is updated.")
 @click.option("--pause-ms", type=int, help="The silence that ends a line. [default: the preset's]")
 @click.option("--device", help="A microphone's name or number. [default: the system's]")
-@click.option("--sample-rate", type=int, default=16000, help="Of piped PCM.")
-@click.option("--channels", type=click.IntRange(1, 64), default=1, help="Of piped PCM.")
-@click.option("--format", "kind", type=click.Choice(["text", "json"]), default="text")
+@click.option("--sample-rate", type=int, default=16000, help="The rate of piped raw PCM.")
+@click.option("--channels", type=click.IntRange(1, 64), default=1, help="Its channels.")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="JSON has word times, and the text before a pause too.",
+)
 def listen(
     source: str | None,
     preset: str,
@@ -35,7 +41,9 @@ def listen(
     kind: str,
     **options: Any,
 ) -> None:
-    """Show live captions from the microphone, or from 16-bit PCM or WAV that is piped in.
+    """Show live captions from a microphone or a pipe.
+
+    A microphone needs the `microphone` extra. A pipe, which "-" asks for, is 16-bit PCM or WAV.
 
     A line is printed at each pause. Until then its text is shown on the terminal, or printed as
     JSON with "final": false. Ctrl-C finishes the last line.

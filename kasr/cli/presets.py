@@ -23,8 +23,10 @@ def presets(as_json: bool, check: str | None) -> None:
     elif as_json:
         click.echo(json.dumps(kasr.list_presets()))
     else:
-        for preset in kasr.list_presets():
-            click.echo(f"{preset['name']}  {preset['description']}")
+        listed = kasr.list_presets()
+        width = max((len(preset["name"]) for preset in listed), default=0)
+        for preset in listed:
+            click.echo(f"{preset['name']:{width}}  {preset['description']}")
 
 
 def _check(handle: str) -> None:

@@ -12,10 +12,10 @@ import click
 def publish(
     preset: str | None, repo: str | None, everything: bool, owner: str | None, public: bool
 ) -> None:
-    """Upload PRESET, a name or a folder, to the Hugging Face Hub, and print its handle.
+    """Upload a preset to the Hugging Face Hub, and print its handle.
 
-    REPO is "user/name"; by default, the preset's name under your account. Log in first with
-    `hf auth login`, or set HF_TOKEN.
+    PRESET is a name or a folder. REPO is "user/name"; by default, the preset's name under your
+    account. Log in first with `hf auth login`, or set HF_TOKEN.
     """
     from kasr.hub import catalogue, remote
     from kasr.hub.preset import Preset

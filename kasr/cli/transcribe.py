@@ -27,7 +27,13 @@ _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
     default=None,
     help="Whether a video shows only a mouth. [default: if it is at most 128 pixels]",
 )
-@click.option("--format", "kind", type=click.Choice(list(_SUFFIXES)), default="text")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(list(_SUFFIXES)),
+    default="text",
+    help="JSON has word times and confidences; srt and vtt are subtitles.",
+)
 @click.option(
     "--output-dir",
     type=click.Path(file_okay=False, path_type=Path),

@@ -10,6 +10,8 @@ from kasr.hub import catalogue
 from tests.hub.conftest import hub  # noqa: F401
 from tests.hub.local_hub import READ_TOKEN
 
+pytestmark = pytest.mark.any_backend
+
 PRESETS = Path(__file__).parents[1] / "hub" / "format_1"
 FOLDER = PRESETS / "filterbank"
 

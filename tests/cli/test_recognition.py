@@ -13,6 +13,8 @@ from click.testing import CliRunner
 from kasr.cli import main
 from kasr.media import live
 
+any_backend = pytest.mark.any_backend  # The int8 runtime loads no framework.
+
 
 def kasr(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
@@ -24,13 +26,14 @@ def process(*arguments, stdin=b""):
 
 
 @pytest.mark.usefixtures("int8")
-@pytest.mark.parametrize("runtime", ["int8", "keras"])
+@pytest.mark.parametrize("runtime", [pytest.param("int8", marks=any_backend), "keras"])
 def test_only_the_text_is_printed(speech, runtime):
     clip = speech["young_man"]
     done = process("transcribe", "-", "--runtime", runtime, stdin=clip.path.read_bytes())
     assert (done.stdout.decode(), done.stderr.decode()) == (clip.text + "\n", "")
 
 
+@any_backend
 def test_the_default_runtime_loads_no_framework(speech):
     code = (
         "import sys; from kasr.cli import main; main(sys.argv[1:], standalone_mode=False);"
@@ -40,6 +43,7 @@ def test_the_default_runtime_loads_no_framework(speech):
     assert subprocess.check_output(command, text=True).endswith("set()\n")
 
 
+@any_backend
 def test_a_bad_file_is_named_and_the_rest_are_finished(speech):
     clip = speech["young_man"]
     result = kasr("transcribe", "gone.wav", clip.path, "--format", "json")
@@ -49,6 +53,7 @@ def test_a_bad_file_is_named_and_the_rest_are_finished(speech):
     assert list(record["words"][0]) == ["word", "start", "end", "confidence"]
 
 
+@any_backend
 def test_subtitle_files_never_replace_others_unasked(speech, tmp_path):
     paths = [speech["young_man"].path, speech["amiable"].path]
     assert "need --output-dir" in kasr("transcribe", *paths, "--format", "srt").stderr
@@ -59,6 +64,7 @@ def test_subtitle_files_never_replace_others_unasked(speech, tmp_path):
     assert "both be written" in kasr(*arguments, "--overwrite", "other/Amiable.mp3").stderr
 
 
+@any_backend
 def test_evaluate_counts_errors_against_the_normalised_reference(speech, tmp_path):
     manifest, path = tmp_path / "clips.csv", speech["young_man"].path
     manifest.write_text(f'Audio;Text\n{path};"She was NOT an ill-disposed man, really truly."\n')
@@ -71,6 +77,7 @@ def test_evaluate_counts_errors_against_the_normalised_reference(speech, tmp_pat
     assert report["rtfx"] == pytest.approx(report["audio_seconds"] / report["decode_seconds"], 0.05)
 
 
+@any_backend
 def test_hotwords_come_from_a_file_as_editors_save_it(speech, tmp_path):
     (listed := tmp_path / "names.txt").write_text("\ufeffЯ\r\n\r\n", "utf-8")
     arguments = ["transcribe", speech["young_man"].path, "--hotword-file", listed]
@@ -79,11 +86,21 @@ def test_hotwords_come_from_a_file_as_editors_save_it(speech, tmp_path):
     assert "names.txt is not UTF-8" in kasr(*arguments).stderr
 
 
+@any_backend
+def test_no_commands_summary_is_cut_short():
+    listed = CliRunner().invoke(main, ["--help"], terminal_width=78).stdout
+    summaries = listed.partition("Commands:\n")[2].splitlines()
+    assert len(summaries) == 8
+    assert [line for line in summaries if line.endswith("...")] == []
+
+
+@any_backend
 def test_presets_are_listed():
     assert json.loads(kasr("presets", "--json").stdout)[0]["name"] == "u2_conformer"
     assert "There is no preset 'u3'" in kasr("transcribe", "a.wav", "--preset", "u3").stderr
 
 
+@any_backend
 def test_listen_prints_a_line_at_each_pause(speech):
     clips = speech["amiable"], speech["young_man"]
     samples = np.concatenate([clips[0].samples, np.zeros(24_000), clips[1].samples])
@@ -91,6 +108,7 @@ def test_listen_prints_a_line_at_each_pause(speech):
     assert done.stdout.decode().splitlines() == [clip.text for clip in clips]
 
 
+@any_backend
 def test_listen_reads_a_wav_header_and_marks_partial_text(speech):
     clip, file = speech["amiable"], io.BytesIO()
     stereo = np.repeat(soxr.resample(clip.samples, 16000, 44100)[:, None], 2, axis=1)
@@ -101,6 +119,7 @@ def test_listen_reads_a_wav_header_and_marks_partial_text(speech):
     assert (last["final"], last["text"]) == (True, clip.text)
 
 
+@any_backend
 def test_the_microphone_keeps_blocks_that_its_driver_reuses(monkeypatch):
     class Microphone:
         samplerate = 48000.0
