@@ -5,12 +5,11 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import save_file
 
 from kasr import files
 from kasr.errors import InputError, PresetError
@@ -125,28 +124,26 @@ class Preset:
             return self.checkpoint.weights()
         if "checkpoint" in self.config:
             return self._cached_weights(lambda: self._download().weights())
+        own = self.folder / WEIGHTS
         if "base" not in self.config:
-            return weights.read(self.folder / WEIGHTS)
+            return weights.read(own)
 
-        def merge(delta: Weights) -> Weights:
+        def merge() -> Weights:
             base = self.base.weights() if self.base else foreign_weights(self.config["base"])
             if (parts := self.config["base"].get("parts")) is not None:
                 base = {name: base[name] for name in base if weights.part(name) in parts}
-            return weights.apply_delta(base, delta, self.folder / WEIGHTS)
+            return weights.apply_delta(base, weights.read(own), own)
 
-        if not self.base:
-            return self._cached_weights(lambda: merge(weights.read(self.folder / WEIGHTS)))
         self.check_base()
-        delta = weights.read(self.folder / WEIGHTS)
-        if not any(name.endswith(weights.LORA_A) for name in delta):
-            return merge(delta)  # Nothing to compute, so nothing worth a second copy of the base.
-        return self._cached_weights(lambda: merge(delta))
+        if self.base and not any(name.endswith(weights.LORA_A) for name in weights.names(own)):
+            return merge()  # Nothing to compute, so nothing worth a second copy of the base.
+        return self._cached_weights(merge)
 
     def holder_of(self, parts: Sequence[str]) -> "Preset":
         """The furthest base whose weights for these parts are this preset's, or else itself."""
         if not self.base or not set(parts) <= set(self.config["base"].get("parts", parts)):
             return self
-        own = set(map(weights.part, weights.read(self.folder / WEIGHTS)))
+        own = set(map(weights.part, weights.names(self.folder / WEIGHTS)))
         return self.base.holder_of(parts) if own.isdisjoint(parts) else self
 
     def check_recognises(self) -> None:
@@ -165,7 +162,7 @@ class Preset:
 
     def _cached_weights(self, make: Callable[[], Weights]) -> Weights:
         name = f"{self.fingerprint()}.safetensors"
-        return files.read_cached(name, lambda target: _save(make(), target), weights.read)
+        return files.read_cached(name, lambda target: weights.write(make(), target), weights.read)
 
     def _download(self) -> Checkpoint:
         """The checkpoint that the config pins, in place of weights and a tokenizer."""
@@ -211,7 +208,7 @@ def write_preset(
     ):
         for file, content in ((config_file, config), (tokenizer_file, tokenizer.get_config())):
             file.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
-        _save(tensors, weights_file)
+        weights.write(tensors, weights_file)
         weights_file.chmod(config_file.stat().st_mode)  # safetensors makes its files private.
         if lm:
             lm.save(folder / LANGUAGE_MODELS[type(lm)])
@@ -280,17 +277,18 @@ def _is_preset(folder: Path) -> bool:
     return (folder / CONFIG).exists() and "family" in _read_json(folder / CONFIG)
 
 
-def _save(tensors: Weights, path: Path) -> None:
-    # safetensors writes an array's memory as it lies, even if it is transposed.
-    save_file({k: np.asarray(v, order="C") for k, v in tensors.items()}, path)
-
-
 def _digest(path: Path) -> Any:
+    """A load asks several times, so a file is read again only once it has changed."""
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256")
+        status = path.stat()
+        return _digest_of_version(path, status.st_ino, status.st_size, status.st_mtime_ns).copy()
     except OSError as error:
         raise PresetError(f"{path} cannot be read: {error.strerror}") from error
+
+
+@lru_cache
+def _digest_of_version(path: Path, *version: int) -> Any:
+    return weights.digest(path)
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Presets on the Hugging Face Hub: downloading and publishing."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from kasr.hub import catalogue
 from kasr.hub.card import is_unedited, model_card
 from kasr.hub.catalogue import CARD, CONFIG, NGRAMS, RECURRENT_LM, TOKENIZER, WEIGHTS
 from kasr.hub.foreign import Checkpoint
+from kasr.hub.weights import digest
 
 SCHEME = "hf://"
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
@@ -48,18 +48,18 @@ def download_file(repo: str, filename: str, revision: str, sha256: str) -> Path:
     source = f"{filename} from {SCHEME}{repo}@{revision}"
     with _explained(f"Cannot read {source}"):
         cached = try_to_load_from_cache(repo, filename, revision=revision)
-        if isinstance(cached, str) and _sha256(cached) == sha256:
+        if isinstance(cached, str) and digest(Path(cached)).hexdigest() == sha256:
             return Path(cached)
     damaged = isinstance(cached, str)
     action = "replace the damaged copy of" if damaged else "download"
     with _explained(f"Cannot {action} {source}"):
-        path = hf_hub_download(repo, filename, revision=revision, force_download=damaged)
-    if (found := _sha256(path)) != sha256:
+        path = Path(hf_hub_download(repo, filename, revision=revision, force_download=damaged))
+    if (found := digest(path).hexdigest()) != sha256:
         raise PresetError(
             f"{source} has SHA-256 {found}, but the preset expects {sha256}. "
             "Try again; if this repeats, check HF_ENDPOINT and any proxy."
         )
-    return Path(path)
+    return path
 
 
 def download_clip(repo: str, filename: str, revision: str) -> Path:
@@ -139,11 +139,6 @@ def _not_a_preset(source: str, reason: str) -> PresetError:
         f"{source} is not a kasr preset: {reason}. "
         "Presets are made by `save_to_preset`, `push_to_hub`, `kasr train` and `kasr convert`."
     )
-
-
-def _sha256(path: str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

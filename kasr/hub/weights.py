@@ -1,11 +1,14 @@
 """Named tensors on disk: safetensors files, int8 storage, and deltas over a base."""
 
-from collections.abc import Mapping
+import contextlib
+import hashlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file, save_file
 
 from kasr.errors import PresetError
 
@@ -19,10 +22,8 @@ LORA_A, LORA_B, _SCALE = ":lora_a", ":lora_b", ":scale"
 
 def read(path: Path) -> Weights:
     """The tensors of a file, as float32."""
-    try:
+    with _reading(path):
         stored = load_file(path)
-    except (OSError, SafetensorError) as error:
-        raise PresetError(f"{path} is not a whole safetensors file: {error}") from error
     weights = {}
     for name, value in stored.items():
         if value.dtype == np.int8:
@@ -32,6 +33,22 @@ def read(path: Path) -> Weights:
         if not name.endswith(_SCALE):
             weights[name] = value.astype(np.float32, copy=False)
     return weights
+
+
+def names(path: Path) -> list[str]:
+    """Those of a file's tensors, from its header alone."""
+    with _reading(path), safe_open(path, "numpy") as file:
+        return file.keys()
+
+
+def write(weights: Weights, path: Path) -> None:
+    # safetensors writes an array's memory as it lies, even if it is transposed.
+    save_file({k: np.asarray(v, order="C") for k, v in weights.items()}, path)
+
+
+def digest(path: Path) -> Any:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256")
 
 
 def compress(weights: Weights) -> Weights:
@@ -81,3 +98,11 @@ def check(weights: Weights, shapes: Mapping[str, tuple[int, ...]], source: objec
             problems.append(f"{name} holds NaN or infinity")
     if problems:
         raise PresetError("\n  ".join([f"{source}: the weights do not fit the model:", *problems]))
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        raise PresetError(f"{path} is not a whole safetensors file: {error}") from error

@@ -128,7 +128,7 @@ def test_a_failed_save_leaves_the_old_preset(folder, monkeypatch):
         path.write_bytes(b"half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(preset, "save_file", full_disk)
+    monkeypatch.setattr(weights, "save_file", full_disk)
     with pytest.raises(OSError, match="No space"):
         model.save_to_preset(folder)
     model.ctc.logits.bias.assign(np.full(5, np.nan))
@@ -168,6 +168,19 @@ class TestDelta:
         edit_config(folder, base={"preset": str(tmp_path / "delta")})
         with pytest.raises(PresetError, match="loop"):
             kasr.from_preset(folder)
+
+    def test_each_file_is_hashed_once_until_it_changes(self, folder, tmp_path, monkeypatch):
+        hashed, digest = [], hashlib.file_digest
+        monkeypatch.setattr(hashlib, "file_digest", lambda *a: hashed.append(1) or digest(*a))
+        (model := tuned(folder)).save_to_preset(tmp_path / "delta", base=folder)
+        delta = Preset.open(tmp_path / "delta")
+        assert QUERY in delta.weights()
+        assert len(hashed) == 2
+        stored = (folder / "model.safetensors").read_bytes()
+        assert delta.base.fingerprint() == hashlib.sha256(stored + b"null").hexdigest()[:20]
+        model.save_to_preset(folder)
+        with pytest.raises(PresetError, match="changed since"):
+            delta.weights()
 
     def test_it_is_merged_once_however_many_ask(self, folder, tmp_path, cache, monkeypatch):
         tuned(folder).save_to_preset(tmp_path / "delta", base=folder)
