@@ -2,10 +2,11 @@
 
 import contextlib
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from kasr.errors import PresetError
 from kasr.hub.weights import Weights
@@ -13,6 +14,14 @@ from kasr.text import Tokenizer
 
 # Modules of this package. The table is fixed, so a preset cannot choose what is imported.
 CONVERTERS: tuple[str, ...] = ("wenet", "whisper")
+
+
+class Contents(NamedTuple):
+    config: dict[str, Any]
+    """A preset's "family", "model", "decoding" and "about"."""
+    tokenizer: Tokenizer
+    weights: Callable[[], Weights]
+    """Gives them under kasr's names, in float32."""
 
 
 class Converter(Protocol):
@@ -24,13 +33,7 @@ class Converter(Protocol):
     def recognises(self, path: Path) -> bool:
         """A quick look. Of a Hub repository, only config.json is there yet."""
 
-    def config(self, path: Path) -> dict[str, Any]:
-        """A preset's "family", "model", "decoding" and "about"."""
-
-    def tokenizer(self, path: Path) -> Tokenizer: ...
-
-    def weights(self, path: Path) -> Weights:
-        """Under kasr's names, in float32."""
+    def read(self, path: Path) -> Contents: ...
 
 
 @dataclass(frozen=True)
@@ -49,17 +52,14 @@ class Checkpoint:
         paths = [self.path, *(self.path / name for name in self.converter.FILES)]
         return [path for path in paths if path.is_file()]
 
-    def config(self) -> dict[str, Any]:
+    @cached_property
+    def contents(self) -> Contents:
         with self._explained():
-            return self.converter.config(self.path)
-
-    def tokenizer(self) -> Tokenizer:
-        with self._explained():
-            return self.converter.tokenizer(self.path)
+            return self.converter.read(self.path)
 
     def weights(self) -> Weights:
         with self._explained():
-            return self.converter.weights(self.path)
+            return self.contents.weights()
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

@@ -26,7 +26,6 @@ FORMAT = 1
 LanguageModel = NGramModel | RecurrentModel
 LANGUAGE_MODELS: dict[Any, str] = {NGramModel: NGRAMS, RecurrentModel: RECURRENT_LM}
 
-_CONVERTERS = {"wav2vec2": wav2vec2.convert}
 _MOST_BASES = 8
 
 
@@ -46,7 +45,7 @@ class Preset:
         """Find a bundled preset's name, a folder, a checkpoint, or "hf://user/repo[@revision]"."""
         folder = _find(handle)
         if not _is_preset(folder) and (checkpoint := Checkpoint.at(folder)):
-            config = {"format": FORMAT, **checkpoint.config()}
+            config = {"format": FORMAT, **checkpoint.contents.config}
             if str(handle).startswith(remote.SCHEME):
                 repo = str(handle).removeprefix(remote.SCHEME).partition("@")[0]
                 config["about"] = config.get("about", {}) | {"base_model": repo}
@@ -83,14 +82,14 @@ class Preset:
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         if self.checkpoint:
-            return self.checkpoint.tokenizer()
+            return self.checkpoint.contents.tokenizer
         if "checkpoint" not in self.config:
-            return Tokenizer.from_config(_read_json(self.folder / TOKENIZER))
-        return files.read_cached(
-            f"{self.fingerprint()}.json",
-            lambda target: target.write_text(json.dumps(self._download().tokenizer().get_config())),
-            lambda path: Tokenizer.from_config(_read_json(path)),
-        )
+            return _read_tokenizer(self.folder / TOKENIZER)
+
+        def write(target: Path) -> None:
+            target.write_text(json.dumps(self._downloaded.contents.tokenizer.get_config()))
+
+        return files.read_cached(f"{self.fingerprint()}.json", write, _read_tokenizer)
 
     def language_model(self) -> LanguageModel | None:
         """The one that it is, or that its searches use."""
@@ -123,7 +122,7 @@ class Preset:
         if self.checkpoint:
             return self.checkpoint.weights()
         if "checkpoint" in self.config:
-            return self._cached_weights(lambda: self._download().weights())
+            return self._cached_weights(lambda: self._downloaded.weights())
         own = self.folder / WEIGHTS
         if "base" not in self.config:
             return weights.read(own)
@@ -164,7 +163,8 @@ class Preset:
         name = f"{self.fingerprint()}.safetensors"
         return files.read_cached(name, lambda target: weights.write(make(), target), weights.read)
 
-    def _download(self) -> Checkpoint:
+    @cached_property
+    def _downloaded(self) -> Checkpoint:
         """The checkpoint that the config pins, in place of weights and a tokenizer."""
         match self.config["checkpoint"]:
             case {"converter": name, "repo": repo, "revision": revision, "files": dict(pins)} if (
@@ -177,13 +177,13 @@ class Preset:
 
 
 def foreign_weights(base: dict[str, str]) -> Weights:
-    """Download and convert another toolkit's checkpoint, named as a config's "base"."""
+    """Download and convert the wav2vec 2.0 checkpoint that is a config's "base"."""
     if missing := {"converter", "repo", "file", "revision", "sha256"} - base.keys():
         raise PresetError(f"The preset's base lacks {', '.join(sorted(missing))}.")
-    if base["converter"] not in _CONVERTERS:
+    if base["converter"] != "wav2vec2":
         raise PresetError(f"This kasr has no converter {base['converter']!r}. Upgrade kasr.")
     path = remote.download_file(base["repo"], base["file"], base["revision"], base["sha256"])
-    return _CONVERTERS[base["converter"]](path)
+    return wav2vec2.convert(path)
 
 
 def write_preset(
@@ -289,6 +289,10 @@ def _digest(path: Path) -> Any:
 @lru_cache
 def _digest_of_version(path: Path, *version: int) -> Any:
     return weights.digest(path)
+
+
+def _read_tokenizer(path: Path) -> Tokenizer:
+    return Tokenizer.from_config(_read_json(path))
 
 
 def _read_json(path: Path) -> dict[str, Any]:

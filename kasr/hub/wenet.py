@@ -1,7 +1,6 @@
 """Reads a WeNet U2 or U2++ experiment: a folder, one `.pt` file in it, or an archive of it."""
 
 import tarfile
-from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -9,12 +8,12 @@ import yaml
 
 from kasr.errors import PresetError
 from kasr.hub import torch_file, wenet_config, wenet_tensors
-from kasr.hub.weights import Weights
+from kasr.hub.foreign import Contents
 from kasr.text import UnitTokenizer
 
 FILES = _YAML, _UNITS, _TENSORS = "train.yaml", "units.txt", "final.pt"
 
-_PIECES, _END = "*.model", "<sos/eos>"
+_END = "<sos/eos>"
 
 
 def recognises(path: Path) -> bool:
@@ -23,36 +22,29 @@ def recognises(path: Path) -> bool:
     return path.is_file() and path.name.endswith((".pt", ".tar.gz", ".tgz", ".tar"))
 
 
-def config(path: Path) -> dict[str, Any]:
-    return _experiment(path)[0]
-
-
-def tokenizer(path: Path) -> UnitTokenizer:
-    found = _read(path, _UNITS, _PIECES)
-    units = _units(found.pop(_UNITS))
-    if len(found) > 1:
-        raise ValueError(f"it has several SentencePiece models; keep one of {', '.join(found)}.")
-    # English spelling would be wrong for most other languages that have word pieces.
-    english = "▁THE" in units and "".join(units).replace("▁", "").isascii()
-    return UnitTokenizer(units, next(iter(found.values()), None), "english" if english else "basic")
-
-
-def weights(path: Path) -> Weights:
-    return _experiment(path)[1]
-
-
-def _experiment(path: Path) -> tuple[dict[str, Any], Weights]:
-    found = _read(path, *FILES)
-    recipe, units = yaml.safe_load(found[_YAML]), _units(found[_UNITS])
+def read(path: Path) -> Contents:
+    """All at once: an archive has to be unpacked to its end for any one file."""
+    found = _files(path)
+    recipe, units = yaml.safe_load(found.pop(_YAML)), _units(found.pop(_UNITS))
     if not isinstance(recipe, dict):
         raise ValueError(f"its {_YAML} is not a mapping.")
     end = _end_token(units, recipe)
     wenet_config.check(recipe)
     tensors = torch_file.read(found.pop(_TENSORS))
-    described = wenet_config.describe(recipe, tensors)
+    config = wenet_config.describe(recipe, tensors)
     has_cmvn = bool(recipe.get("cmvn") or recipe.get("cmvn_file"))
-    model = described["model"]
-    return described, wenet_tensors.convert(tensors, model, len(units), end, has_cmvn, path)
+    weights = wenet_tensors.convert(tensors, config["model"], len(units), end, has_cmvn, path)
+    return Contents(config, _tokenizer(units, found), weights.copy)
+
+
+def _tokenizer(units: list[str], models: dict[str, bytes]) -> UnitTokenizer:
+    if len(models) > 1:
+        raise ValueError(f"it has several SentencePiece models; keep one of {', '.join(models)}.")
+    # English spelling would be wrong for most other languages that have word pieces.
+    english = "▁THE" in units and "".join(units).replace("▁", "").isascii()
+    return UnitTokenizer(
+        units, next(iter(models.values()), None), "english" if english else "basic"
+    )
 
 
 def _end_token(units: list[str], recipe: dict[str, Any]) -> int:
@@ -75,11 +67,11 @@ def _units(table: bytes) -> list[str]:
     return [units[str(i)] for i in range(len(rows))]
 
 
-def _read(path: Path, *patterns: str) -> dict[str, bytes]:
-    """The files whose base names match. An archive is read in memory, and never extracted."""
+def _files(path: Path) -> dict[str, bytes]:
+    """`FILES` and any SentencePiece models. An archive is read in memory, and never extracted."""
 
     def wanted(name: str) -> bool:
-        return not name.startswith(".") and any(fnmatch(name, each) for each in patterns)
+        return name in FILES or (name.endswith(".model") and not name.startswith("."))
 
     found: dict[str, bytes] = {}
     if path.is_dir() or path.suffix == ".pt":
@@ -95,7 +87,7 @@ def _read(path: Path, *patterns: str) -> dict[str, bytes]:
                     if name in found:
                         raise ValueError(f"it holds more than one {name}.")
                     found[name] = file.read()
-    if absent := [name for name in patterns if name in FILES and name not in found]:
+    if absent := [name for name in FILES if name not in found]:
         raise PresetError(
             f"{path} is not a whole WeNet experiment: it has no {' or '.join(absent)}. "
             f"Put {', '.join(FILES)} and any SentencePiece model in one folder."

@@ -12,8 +12,8 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from kasr.errors import PresetError
+from kasr.hub.foreign import Contents
 from kasr.hub.weights import Weights
-from kasr.text import Tokenizer
 from kasr.text.byte_pairs import BytePairTokenizer
 from kasr.text.tokenizer import BLANK
 
@@ -52,8 +52,15 @@ def recognises(path: Path) -> bool:
         return False
 
 
-def config(path: Path) -> dict[str, Any]:
-    given, names = _json(path / _CONFIG), _token_names(path)
+def read(path: Path) -> Contents:
+    names = _token_names(path)
+    order = _order(names)
+    tokenizer = BytePairTokenizer([BLANK, *(names[token] for token in order[1:])])
+    return Contents(_config(path, names, order), tokenizer, lambda: _weights(path, order))
+
+
+def _config(path: Path, names: list[str], order: np.ndarray) -> dict[str, Any]:
+    given = _json(path / _CONFIG)
     given |= _json(path / _GENERATION) if (path / _GENERATION).exists() else {}
     if given.get("scale_embedding") or not given.get("tie_word_embeddings", True):
         raise ValueError("its token embeddings are scaled or untied, and Whisper's are neither")
@@ -63,7 +70,7 @@ def config(path: Path) -> dict[str, Any]:
         options = {ours: given[f"{part}_{theirs}"] for ours, theirs in sizes.items()}
         return options | {"activation": given.get("activation_function", "gelu")}
 
-    width, order = given["d_model"], _order(names)
+    width = given["d_model"]
     multilingual = given.get("is_multilingual", len(names) != 51_864)
     model = {
         "frontend": {
@@ -89,12 +96,7 @@ def config(path: Path) -> dict[str, Any]:
     return {"family": "whisper", "model": model, "decoding": decoding, "about": about}
 
 
-def tokenizer(path: Path) -> Tokenizer:
-    names = _token_names(path)
-    return BytePairTokenizer([BLANK, *(names[token] for token in _order(names)[1:])])
-
-
-def weights(path: Path) -> Weights:
+def _weights(path: Path, order: np.ndarray) -> Weights:
     import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16.
 
     if not (path / _WEIGHTS).exists():
@@ -110,7 +112,7 @@ def weights(path: Path) -> Weights:
         elif name != "proj_out.weight":  # A copy of the token embeddings.
             converted |= _layer_tensors(name, value)
     embeddings = _TABLES["decoder.embed_tokens.weight"]
-    return converted | {embeddings: converted[embeddings][_order(_token_names(path))]}
+    return converted | {embeddings: converted[embeddings][order]}
 
 
 def _layer_tensors(name: str, value: np.ndarray) -> Weights:

@@ -32,9 +32,9 @@ def plain(monkeypatch):
         recognises=lambda path: any(
             b'"model_type"' in f.read_bytes() for f in path.glob("c*.json")
         ),
-        config=lambda path: ORIGINAL.config,
-        tokenizer=lambda path: ORIGINAL.tokenizer(),
-        weights=lambda path: load_file(path / "tensors.safetensors"),
+        read=lambda path: foreign.Contents(
+            ORIGINAL.config, ORIGINAL.tokenizer(), lambda: load_file(path / "tensors.safetensors")
+        ),
     )
     monkeypatch.setattr(foreign, "CONVERTERS", ("plain",))
     monkeypatch.setattr(foreign, "converter", lambda name: converter)

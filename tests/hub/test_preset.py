@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 import kasr
 from kasr.errors import PresetError
-from kasr.hub import catalogue, preset, weights
+from kasr.hub import catalogue, wav2vec2, weights
 from kasr.hub.preset import Preset
 from kasr.models import variables
 from tests.models import tiny
@@ -219,8 +219,8 @@ class TestHub:
 
     def test_a_foreign_base_needs_the_network_only_once(self, hub, folder, monkeypatch):
         whole, data = Preset.open(folder).weights(), (folder / "model.safetensors").read_bytes()
-        monkeypatch.setitem(preset._CONVERTERS, "plain", load_file)
-        base = {"converter": "plain", "repo": "org/base", "file": "model.safetensors"}
+        monkeypatch.setattr(wav2vec2, "convert", load_file)
+        base = {"converter": "wav2vec2", "repo": "org/base", "file": "model.safetensors"}
         base["revision"] = hub.add("org/base", {"model.safetensors": data})
         edit_config(folder, base=base | {"sha256": hashlib.sha256(data).hexdigest()})
         big = np.linspace(-1, 1, 4096, dtype="f").reshape(64, 64)

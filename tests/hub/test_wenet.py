@@ -159,6 +159,14 @@ def assert_same_as_archive(source):
     tiny.assert_same_weights(ours.weights(), original.weights())
 
 
+def test_an_archive_is_unpacked_once(monkeypatch):
+    opened, unpack = [], tarfile.open
+    monkeypatch.setattr(tarfile, "open", lambda path: opened.append(path) or unpack(path))
+    preset = Preset.open(ARCHIVE)
+    assert len(preset.weights()["ctc/logits/bias"]) == preset.tokenizer().size == 40
+    assert opened == [ARCHIVE]
+
+
 def test_a_folder_with_the_first_layout_and_a_stale_kernel_size(folder):
     features = {"feature_extraction_conf": {"feature_type": "fbank", "mel_bins": 80}}
     edit_recipe(folder, dataset_conf=None, collate_conf=features)
