@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from kasr.errors import InputError
-from kasr.text.kinds import KINDS
 from kasr.text.lexicon import Lexicon
 from kasr.text.normalizers import get_normalizer
 from kasr.text.phonemes import PhonemeTokenizer
@@ -14,6 +13,7 @@ from kasr.text.tokenizer import BLANK, Tokenizer, is_special
 from kasr.text.words import split_words
 
 DEFAULT_SUBWORDS = 500
+_KINDS = ("grapheme", "word", "subword", "byte", "phoneme")  # The others are only ever converted.
 
 
 def train_tokenizer(
@@ -29,8 +29,8 @@ def train_tokenizer(
     `size` is the most tokens to have, the blank included; the rarest characters or words are
     left out to meet it. `lexicon` is for phonemes, whose homophones `texts` ranks.
     """
-    if kind not in KINDS:
-        raise InputError(f"Unknown tokenizer kind {kind!r}. Choose from: {', '.join(KINDS)}.")
+    if kind not in _KINDS:
+        raise InputError(f"Cannot train a {kind!r} tokenizer. Choose from: {', '.join(_KINDS)}.")
     if (kind == "phoneme") != (lexicon is not None):
         raise InputError("A phoneme tokenizer needs lexicon=, and no other kind takes one.")
     if size is not None and kind in ("byte", "phoneme"):

@@ -166,6 +166,7 @@ class TestTraining:
         ("kind", "texts", "options", "message"),
         [
             ("letters", TEXTS, {}, "Choose from"),
+            ("byte_pair", TEXTS, {}, "Choose from: grapheme, word, subword, byte, phoneme[.]"),
             ("word", ["", "?"], {}, "no text"),
             ("word", "the cat", {}, "list of transcripts"),
             ("word", TEXTS, {"size": 0}, "no room"),
