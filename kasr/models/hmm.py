@@ -236,11 +236,12 @@ def _pronunciations(tokenizer: Tokenizer, lexicon: Lexicon | None) -> dict[str, 
     words = dict.fromkeys(tokenizer.tokens[1:])
     if lexicon is None:
         return {word: " ".join(word.replace(" ", "_")) for word in words}
-    known = {
-        word if word in words else tokenizer.normalize(word): said[0]
-        for word, said in read_lexicon(lexicon).items()
-        if said and said[0].split()
-    }
+    known: dict[str, str] = {}
+    for written, said in read_lexicon(lexicon).items():
+        word = written if written in words else tokenizer.normalize(written)
+        # CMUdict's "A." and "'CAUSE" normalise to words that sound otherwise.
+        if said and said[0].split() and (word in (written, written.lower()) or word not in known):
+            known[word] = said[0]
     if missing := [word for word in words if word not in known]:
         raise InputError(f"The lexicon has no phones for {', '.join(map(repr, missing[:10]))}.")
     return known
