@@ -14,7 +14,7 @@ _AUDIO_SUFFIXES = {".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus", ".webm"}
 def read_folder(folder: Path, need_text: bool) -> list[Utterance]:
     folder = folder.absolute()
     if (folder / "wav.scp").exists():
-        return _read_kaldi(folder)
+        return _read_kaldi(folder, need_text)
     if transcripts := sorted(folder.rglob("[!.]*.trans.txt")):
         return [
             Utterance(path.with_name(f"{key}.flac"), text, origin=origin)
@@ -30,11 +30,15 @@ def read_folder(folder: Path, need_text: bool) -> list[Utterance]:
     return [Utterance(path, "", origin=path.name) for path in paths]
 
 
-def _read_kaldi(folder: Path) -> list[Utterance]:
+def _read_kaldi(folder: Path, need_text: bool) -> list[Utterance]:
     recordings = _read_keyed(folder / "wav.scp")
     segments = _read_keyed(folder / "segments") if (folder / "segments").exists() else None
+    if need_text or (folder / "text").exists():
+        texts = _read_keyed(folder / "text")
+    else:
+        texts = {key: (origin, "") for key, (origin, _) in (segments or recordings).items()}
     utterances = []
-    for key, (origin, text) in _read_keyed(folder / "text").items():
+    for key, (origin, text) in texts.items():
         start = end = None
         if segments is not None:
             if key not in segments:

@@ -109,6 +109,15 @@ def test_a_kaldi_folder(tmp_path):
     assert summary(tmp_path, tmp_path) == expected
 
 
+def test_a_kaldi_folder_of_noise_needs_no_text(tmp_path):
+    write(tmp_path, {"wav.scp": "n1 rain.wav\n"})
+    assert summary(tmp_path, tmp_path, need_text=False) == [("rain.wav", "", None, None)]
+    write(tmp_path, {"segments": "a n1 0.5 2\n"})
+    assert summary(tmp_path, tmp_path, need_text=False) == [("rain.wav", "", 0.5, 2)]
+    with pytest.raises(InputError, match="text: No such file"):
+        read_manifest(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("scp", "message"),
     [
