@@ -4,17 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from kasr.recognition.prompted import PromptedGeometry
 from kasr.recognition.windows import Window, cut
 
 _BREATH_FRAMES = 25
 _INAUDIBLE_DB = -85.0
 _SPEECH_RANGE_DB = 35.0
-
-
-def cut_passages(blocks: Iterable[np.ndarray], geometry: PromptedGeometry) -> Iterator[Window]:
-    """Each is at most as long as the encoder hears."""
-    return cut_at_pauses(blocks, geometry.hop, geometry.frames)
 
 
 def cut_at_pauses(blocks: Iterable[np.ndarray], hop: int, frames: int) -> Iterator[Window]:

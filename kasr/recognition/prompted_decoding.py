@@ -39,6 +39,8 @@ class Passage:
     """Audio that has been encoded, and what the decoder's first step makes of it."""
 
     window: Window
+    loud: np.ndarray
+    """For each frame, whether there is sound."""
     memory: Sequence[np.ndarray]
     no_speech: float
     languages: dict[str, float]
@@ -67,7 +69,7 @@ class PromptedDecoding:
 
     def hear(self, window: Window) -> Passage | None:
         """`None` if there is no sound."""
-        if not sounding(window.samples, self.geometry.hop).any():
+        if not (loud := sounding(window.samples, self.geometry.hop)).any():
             return None
         samples = np.zeros((1, self.geometry.frames * self.geometry.hop), np.float32)
         samples[0, : len(window.samples)] = window.samples
@@ -76,7 +78,7 @@ class PromptedDecoding:
         start = np.zeros((1, 1), np.int32), np.array(0, np.int32)
         odds = np.exp(self._network.decoder_step(*start, *memory, *cache)[0][0, 0]).tolist()
         languages = {code: odds[token] for code, token in self.prompts.languages.items()}
-        return Passage(window, memory, odds[self.prompts.no_speech], languages)
+        return Passage(window, loud, memory, odds[self.prompts.no_speech], languages)
 
     def decode(self, passage: Passage) -> list[Segment]:
         hypotheses: dict[str, Hypothesis] = {}
@@ -105,7 +107,7 @@ class PromptedDecoding:
         """A decoder may take the end of a sentence for the end of the audio."""
         seconds = self.geometry.frame_seconds
         first = round((heard_seconds + _WORD_TAIL_SECONDS) / seconds) - passage.window.start
-        left = sounding(passage.window.samples, self.geometry.hop)[first:].sum() * seconds
+        left = passage.loud[first:].sum() * seconds
         return self._part(passage, first, self.geometry.frames) if left > _UNHEARD_SECONDS else []
 
     def _part(self, passage: Passage, first: int, end: int) -> list[Segment]:
@@ -119,7 +121,7 @@ class PromptedDecoding:
         seconds = len(passage.window.samples) / self.geometry.sample_rate
         limit = min(len(prompt) + int(_TOKENS_A_SECOND * (seconds + 1)), most)
         settings = _Search(
-            1 if self.options.mode == "greedy" else self.options.beam_size,
+            self.options.beams,
             min(bucket(limit, 96, 2.2), most) if self.runtime.compiles_searches else limit,
             tuple(map(tuple, self.geometry.decoder_cache)),
         )
@@ -134,8 +136,8 @@ class PromptedDecoding:
 
     def words(self, passage: Passage, tokens: Sequence[int]) -> tuple[Word, ...]:
         """Times are read off the decoder's attention, and then drawn in to where there is sound."""
-        prompt, (first_frame, samples) = self._prompt(passage), passage.window
-        size, loud = len(prompt) + len(tokens) + 1, sounding(samples, self.geometry.hop)
+        prompt, first_frame, loud = self._prompt(passage), passage.window.start, passage.loud
+        size = len(prompt) + len(tokens) + 1
         padded = min(bucket(size, 64, 2), self.geometry.longest_text - 1)
         given = np.zeros((1, padded if self.runtime.static_shapes else size), np.int32)
         given[0, : size - 1] = [*prompt, *tokens]
@@ -180,12 +182,9 @@ def _prompted_search(
 
     def step(last: Tensor, index: Tensor, *cache: Tensor) -> Sequence[Any]:
         log_probs, *next_cache = network.decoder_step(last, index, *memory, *cache)
-        forced = xp.where(
-            vocabulary == xp.take(prompt, xp.minimum(index, prompted - 1)), 0.0, NEVER
-        )
-        return xp.where(
-            index < prompted, xp.cast(forced, "float32"), log_probs + forbidden
-        ), *next_cache
+        is_asked = vocabulary == xp.take(prompt, xp.minimum(index, prompted - 1))
+        forced = xp.cast(xp.where(is_asked, 0.0, NEVER), "float32")
+        return xp.where(index < prompted, forced, log_probs + forbidden), *next_cache
 
     scorers: list[Scorer] = [DecoderScorer(xp, step, settings.cache_shapes, settings.longest)]
     scorers += [GuideScorer(xp, guide, size) for guide in guides]

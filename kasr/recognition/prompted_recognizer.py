@@ -11,7 +11,7 @@ from kasr.errors import InputError
 from kasr.media import AudioSource, read_audio, source_name
 from kasr.recognition import flow
 from kasr.recognition.flow import End, Recording
-from kasr.recognition.passages import cut_passages
+from kasr.recognition.passages import cut_at_pauses
 from kasr.recognition.prompted_decoding import Passage, PromptedDecoding
 from kasr.recognition.recognizer import Recognizer
 from kasr.recognition.transcript import Segment, Word
@@ -64,7 +64,7 @@ class PromptedRecognizer(Recognizer):
             # A short queue, since a passage's memory takes tens of megabytes.
             return flow.in_batches(lambda one: [function(*one)], items, 1, self.runtime.workers, 2)
 
-        cut = partial(cut_passages, geometry=decoding.geometry)
+        cut = partial(cut_at_pauses, hop=decoding.geometry.hop, frames=decoding.geometry.frames)
         passages = in_parallel(decoding.hear, flow.each_recording(cut, recordings, on_samples))
         found = in_parallel(decoding.decode, _with_languages(passages, decoding.options.language))
         return chain.from_iterable([item] if isinstance(item, End) else item for item in found)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import kasr
 from kasr.recognition.evaluation import evaluate
 from kasr.recognition.modes import Hypothesis
-from kasr.recognition.passages import cut_passages
+from kasr.recognition.passages import cut_at_pauses
 from kasr.recognition.prompted_decoding import PromptedDecoding
 from kasr.search.warping import warp
 from kasr.text import error_rates
@@ -57,10 +57,10 @@ def test_a_long_recording_keeps_every_sentence(whisper, speech):
     assert result.words[-1].end == pytest.approx(result.duration, abs=0.6)
 
 
-def test_passages_lose_no_sample_and_cut_no_word(whisper, int8, speech):
+def test_passages_lose_no_sample_and_cut_no_word(int8, speech):
     samples = np.concatenate([clip.samples[3000:-3000] for clip in speech.values()])
     words = int8.align(samples, " ".join(c.text for c in speech.values()), sample_rate=RATE)
-    passages = list(cut_passages(np.array_split(np.tile(samples, 9), 50), whisper.runtime.geometry))
+    passages = list(cut_at_pauses(np.array_split(np.tile(samples, 9), 50), 320, 1500))
     np.testing.assert_array_equal(
         np.concatenate([p.samples for p in passages]), np.tile(samples, 9)
     )
