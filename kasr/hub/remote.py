@@ -80,7 +80,7 @@ def publish_folder(
     """
     from huggingface_hub import CommitOperationAdd, HfApi
 
-    folder, repo = Path(folder), repo_id.removeprefix(SCHEME)
+    folder, repo = Path(folder).expanduser(), repo_id.removeprefix(SCHEME)
     config = _read_config(folder, str(folder))
     _require_data(folder, config, str(folder))
     base = config.get("base", {}).get("preset")

@@ -16,7 +16,7 @@ def read_lexicon(source: Lexicon) -> dict[str, list[str]]:
     if isinstance(source, Mapping):
         return {word: [said] if isinstance(said, str) else [*said] for word, said in source.items()}
     try:
-        lines = Path(source).read_text(encoding="utf-8-sig").splitlines()
+        lines = Path(source).expanduser().read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read the lexicon {source} as UTF-8 text: {error}") from error
     lexicon: dict[str, list[str]] = {}

@@ -154,7 +154,7 @@ def average_checkpoints(model: keras.Model, paths: Iterable[str | os.PathLike[st
     weights, expected = model.trainable_weights, snapshot.identity(model)
     sums = [np.zeros(tuple(weight.shape), np.float64) for weight in weights]
     for path in paths:
-        values = Snapshot.read(Path(path), expected).values("weights", weights)
+        values = Snapshot.read(Path(path).expanduser(), expected).values("weights", weights)
         for total, value in zip(sums, values, strict=True):
             total += value
     for weight, total in zip(weights, sums, strict=True):

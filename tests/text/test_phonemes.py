@@ -68,3 +68,9 @@ def test_bad_files(tmp_path):
     (tmp_path / "lexicon.txt").write_text("a AH\nthe\n")
     with pytest.raises(InputError, match="line 2: 'the' has no phonemes"):
         read_lexicon(tmp_path / "lexicon.txt")
+
+
+def test_a_lexicon_is_found_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "cmudict").write_text(CMUDICT)
+    assert read_lexicon("~/cmudict")["READ"] == ["R IY1 D", "R EH1 D"]
