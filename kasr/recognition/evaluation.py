@@ -77,7 +77,8 @@ def evaluate(
     seconds = time.perf_counter() - began - preparing
 
     plain, hypotheses = recognizer.tokenizer.for_scoring, [result.text for result, _ in results]
-    chosen = options.get("language") or recognizer.decoding.get("language")
+    asked = recognizer.decoding | {k: v for k, v in options.items() if v is not None}
+    chosen = "en" if asked.get("translate") else asked.get("language")
     languages = [chosen or result.language for result, _ in results]
     references = map(plain, (row.text for row in utterances), languages)
     rates = error_rates(references, map(plain, hypotheses, languages))

@@ -12,6 +12,7 @@ from kasr.recognition.evaluation import evaluate
 from kasr.recognition.modes import Hypothesis
 from kasr.recognition.passages import cut_at_pauses
 from kasr.recognition.prompted_decoding import PromptedDecoding
+from kasr.recognition.transcript import Segment
 from kasr.search.warping import warp
 from kasr.text import error_rates
 from kasr.text.normalizers import english
@@ -47,6 +48,14 @@ def test_errors_are_counted_on_words_as_spoken(whisper, speech):
     result = evaluate(whisper, [Utterance(clip.path, clip.text)])
     assert "Mr. John" in result.hypotheses[0]
     assert result.wer < 10
+
+
+def test_a_translation_is_scored_as_english(whisper, speech, monkeypatch):
+    written = Segment("Mr. Roux has 2 cats.", ())
+    monkeypatch.setattr(PromptedDecoding, "decode", lambda self, passage: [written])
+    rows = [Utterance(speech["amiable"].path, "mister roux has two cats")]
+    rates = [evaluate(whisper, rows, language="fr", translate=it).wer for it in (True, False)]
+    assert rates == [0, 40]
 
 
 def test_a_long_recording_keeps_every_sentence(whisper, speech):
