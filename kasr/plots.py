@@ -10,14 +10,13 @@ from matplotlib.figure import Figure
 
 from kasr.errors import InputError
 from kasr.layers import ChunkMask, Filterbank
-from kasr.media import AudioSource, read_audio, source_name
+from kasr.media import AudioSource, Reader, source_name
 from kasr.models import SpeechModel
-from kasr.recognition.network import Geometry
 from kasr.recognition.pipeline import posteriors as ctc_posteriors
 from kasr.recognition.transcript import Word
 from kasr.search.alignment import token_runs
 
-_RATE, _LONGEST_SECONDS = 16_000, 30
+_LONGEST_SECONDS = 30
 
 
 def spectrogram(audio: AudioSource, words: Sequence[Word] = (), **reading: Any) -> Figure:
@@ -25,10 +24,10 @@ def spectrogram(audio: AudioSource, words: Sequence[Word] = (), **reading: Any) 
 
     `reading` takes the options of `kasr.media.read_audio`, such as `start` and `end`.
     """
-    samples, start = _read(audio, reading), reading.get("start") or 0.0
+    start, samples = _read(reader := Reader(), audio, reading)
     energies, _ = Filterbank()(samples[None], np.array([len(samples)]))
     figure, axes = _figure("Seconds", "Mel band")
-    end = start + len(samples) / _RATE
+    end = start + len(samples) / reader.rate
     image = keras.ops.convert_to_numpy(energies)[0].T
     axes.imshow(image, "magma", aspect="auto", origin="lower", extent=(start, end, 0, len(image)))
     for i, word in enumerate(word for word in words if start <= word.start < end):
@@ -40,10 +39,11 @@ def spectrogram(audio: AudioSource, words: Sequence[Word] = (), **reading: Any) 
 def posteriors(model: Any, audio: AudioSource, **reading: Any) -> Figure:
     """The CTC head's probability of each token over time. The blank is grey."""
     recognizer = getattr(model, "recognizer", model)
-    if not isinstance(recognizer.runtime.geometry, Geometry):
+    if not getattr(geometry := recognizer.runtime.geometry, "ctc_heads", 0):
         raise InputError("This model has no CTC head.")
-    probs = np.exp(ctc_posteriors(recognizer.runtime, [_read(audio, reading)]))
-    times = np.arange(len(probs)) * recognizer.runtime.geometry.frame_seconds
+    start, samples = _read(recognizer.reader, audio, reading)
+    probs = np.exp(ctc_posteriors(recognizer.runtime, [samples]))
+    times = start + np.arange(len(probs)) * geometry.frame_seconds
     figure, axes = _figure("Seconds", "Probability")
     axes.plot(times, probs[:, 0], color="0.85")
     axes.plot(times, probs[:, 1:][:, probs[:, 1:].max(axis=0) > 0.01], linewidth=1)
@@ -55,14 +55,17 @@ def posteriors(model: Any, audio: AudioSource, **reading: Any) -> Figure:
 
 def attention(model: SpeechModel, audio: AudioSource, block: int = -1, **reading: Any) -> Figure:
     """Which frames each frame attends to in one encoder block, averaged over the heads."""
-    samples, layer = _read(audio, reading), model.encoder.blocks[block].attention
-    with layer.recording() as maps:
+    blocks = getattr(getattr(model, "encoder", None), "blocks", ())
+    if not -len(blocks) <= block < len(blocks) or not hasattr(blocks[block], "attention"):
+        raise InputError(f"This model has no encoder block {block} with attention to show.")
+    start, samples = _read(Reader.of(model), audio, reading)
+    with blocks[block].attention.recording() as maps:
         model.encode(samples[None], np.array([len(samples)], np.int32))
     frames = model.geometry.frame_count(len(samples))
     weights = keras.ops.convert_to_numpy(keras.ops.cast(maps[0], "float32"))[0].mean(axis=0)
     figure, axes = _figure("Attended to, in seconds", "Attending, in seconds", (5, 5))
-    end = frames * model.geometry.frame_seconds
-    axes.imshow(np.sqrt(weights[:frames, :frames]), "magma", extent=(0, end, end, 0))
+    end = start + frames * model.geometry.frame_seconds
+    axes.imshow(np.sqrt(weights[:frames, :frames]), "magma", extent=(start, end, end, start))
     return figure
 
 
@@ -76,12 +79,15 @@ def chunk_mask(mask: ChunkMask, frames: int, chunk_size: int) -> Figure:
     return figure
 
 
-def _read(audio: AudioSource, reading: dict[str, Any]) -> np.ndarray:
-    limit = (reading.get("start") or 0) + _LONGEST_SECONDS + 1
-    samples = read_audio(audio, _RATE, **reading | {"end": min(reading.get("end") or limit, limit)})
-    if not 0.1 <= len(samples) / _RATE <= _LONGEST_SECONDS:
+def _read(reader: Reader, audio: AudioSource, reading: dict[str, Any]) -> tuple[float, np.ndarray]:
+    """The time at which the part starts, and the part."""
+    start = reading.get("start") or 0.0
+    limit = start + _LONGEST_SECONDS + 1
+    part = reading | {"end": min(reading.get("end") or limit, limit)}
+    samples = reader.join(reader.blocks(audio, **part))
+    if not 0.1 <= len(samples) / reader.rate <= _LONGEST_SECONDS:
         raise InputError(f"{source_name(audio)}: a picture holds 0.1 to 30 s; pass start and end")
-    return samples
+    return start, samples
 
 
 def _figure(x: str, y: str, size: tuple[float, float] = (11, 2.6)) -> tuple[Figure, Axes]:
