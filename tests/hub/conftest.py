@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from huggingface_hub import constants
 
+from tests.compiling import quick_compilation  # noqa: F401
 from tests.hub.local_hub import WRITE_TOKEN, LocalHub
 
 

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import pytest
 
+import kasr
 from kasr.errors import InputError
 from kasr.models import U2, variables
 from kasr.text import error_rates, train_ngrams, train_tokenizer
@@ -88,26 +89,25 @@ def test_impossible_rows_are_skipped_and_counted(run, monkeypatch):
     assert all(np.isfinite(weight).all() for weight in after)
 
 
-RELOAD = """
-import json, sys
-import keras, numpy as np
-import kasr.models
-from kasr.models import variables
-from tests.models import tiny
-
-folder = sys.argv[1]
-preset, model = kasr.from_preset(f"{folder}/preset"), keras.saving.load_model(f"{folder}/m.keras")
-state = [*model.weights, *model.optimizer.variables]
-np.savez(f"{folder}/state.npz", *map(keras.ops.convert_to_numpy, state))
-print(json.dumps({
-    "texts": [m.transcribe(tiny.CLIP, mode="greedy").text for m in (preset, model)],
-    "frozen": sorted(variables.frozen(model)),
-    "precision": model.encoder.compute_dtype,
-}))
-"""
+def reload(folder):
+    model = keras.saving.load_model(f"{folder}/m.keras")
+    preset = kasr.from_preset(f"{folder}/preset")
+    return {
+        "texts": [m.transcribe(tiny.CLIP, mode="greedy").text for m in (preset, model)],
+        **described(model),
+    }
 
 
-def test_a_new_vocabulary_of_equal_size_trains_and_reloads_in_a_new_process(run, tmp_path):
+def described(model):
+    state = map(keras.ops.convert_to_numpy, [*model.weights, *model.optimizer.variables])
+    return {
+        "frozen": sorted(variables.frozen(model)),
+        "precision": model.encoder.compute_dtype,
+        "state": [value.tolist() for value in state],
+    }
+
+
+def test_a_new_vocabulary_of_equal_size_trains_and_reloads(run, tmp_path):
     greek = str.maketrans(tiny.LETTERS, "αβγδεζηθικλμνξοπρστυφχψωϊϋ")
     tokenizer = train_tokenizer("grapheme", [tiny.LETTERS.translate(greek)])
     assert tokenizer.size == run.model.tokenizer.size
@@ -123,14 +123,13 @@ def test_a_new_vocabulary_of_equal_size_trains_and_reloads_in_a_new_process(run,
 
     model.save_to_preset(tmp_path / "preset")
     model.save(tmp_path / "m.keras")
-    assert json.loads(tiny.python("-c", RELOAD, tmp_path).stdout) == {
-        "texts": [text, text],
-        "frozen": sorted(variables.frozen(model)),
-        "precision": "float32",
-    }
-    state = [*model.weights, *model.optimizer.variables]
-    for variable, loaded in zip(state, np.load(tmp_path / "state.npz").values(), strict=True):
-        np.testing.assert_array_equal(keras.ops.convert_to_numpy(variable), loaded)
+    if keras.backend.backend() == "torch":  # A new process shows the same on any, and is slow.
+        script = "import json, sys; from tests.models.test_fit import reload; "
+        script += "print(json.dumps(reload(sys.argv[1])))"
+        reloaded = json.loads(tiny.python("-c", script, tmp_path).stdout)
+    else:
+        reloaded = reload(tmp_path)
+    assert reloaded == {"texts": [text, text], **described(model)}
 
 
 def test_bfloat16_trains_what_is_not_frozen_once_gradients_have_accumulated():

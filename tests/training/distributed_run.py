@@ -7,6 +7,7 @@ from pathlib import Path
 import keras
 
 from kasr.training import Checkpoint, ValidationWER
+from tests.compiling import unoptimised
 from tests.models import tiny
 
 
@@ -39,7 +40,7 @@ def main(kind, folder, address=None, rank="0"):
         distribution = keras.distribution.DataParallel()
         assert distribution.num_model_replicas == 2
         keras.distribution.set_distribution(distribution)
-    with scope:
+    with scope, unoptimised():
         fit(Path(folder) / "checkpoints").save_to_preset(Path(folder) / rank)
 
 
