@@ -10,6 +10,8 @@ from markdown_it import MarkdownIt
 
 from kasr.hub.card import is_unedited, model_card
 
+pytestmark = pytest.mark.any_backend
+
 BARE = {"format": 1, "family": "u2", "model": {}}
 FULL = BARE | {
     "decoding": {"mode": "rescore"},

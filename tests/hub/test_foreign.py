@@ -18,6 +18,8 @@ from kasr.hub.preset import Preset
 from tests.hub.test_preset import FORMAT_1, cache, contents  # noqa: F401
 from tests.models import tiny
 
+pytestmark = pytest.mark.any_backend
+
 ORIGINAL = Preset.open(FORMAT_1 / "filterbank")
 FILES = {
     "config.json": b'{"model_type": "plain"}',

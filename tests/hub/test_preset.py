@@ -77,6 +77,7 @@ def test_a_whole_preset_has_lora_merged_in_and_stands_alone(folder, tmp_path):
     assert (loaded.lora_rank, loaded.settings()) == (0, model.settings())
 
 
+@pytest.mark.any_backend
 def test_loading_names_every_tensor_that_does_not_fit(folder):
     tensors = load_file(folder / "model.safetensors")
     del tensors["frontend/mean"]
@@ -105,6 +106,7 @@ def test_loading_names_every_tensor_that_does_not_fit(folder):
         ({"base": {"preset": "nowhere"}}, "needs its base, nowhere"),
     ],
 )
+@pytest.mark.any_backend
 def test_a_bad_config_is_explained(folder, changes, message):
     edit_config(folder, **changes)
     with pytest.raises(PresetError, match=message):
@@ -112,6 +114,7 @@ def test_a_bad_config_is_explained(folder, changes, message):
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
+@pytest.mark.any_backend
 def test_a_cut_or_missing_file_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:-20])
     with pytest.raises(PresetError, match=name):
@@ -121,6 +124,7 @@ def test_a_cut_or_missing_file_is_named(folder, name):
         kasr.from_preset(folder)
 
 
+@pytest.mark.any_backend
 def test_a_failed_save_leaves_the_old_preset(folder, monkeypatch):
     before, model = contents(folder), tiny.tiny(letters="xyz")
 
@@ -137,6 +141,7 @@ def test_a_failed_save_leaves_the_old_preset(folder, monkeypatch):
     assert contents(folder) == before
 
 
+@pytest.mark.any_backend
 class TestDelta:
     def test_it_holds_only_what_changed_and_loads_the_same(self, folder, tmp_path):
         model = tuned(folder)
@@ -201,6 +206,7 @@ class TestDelta:
             tiny.assert_same_weights(first, other)
 
 
+@pytest.mark.any_backend
 class TestHub:
     def test_each_revision_loads_as_it_was_pushed(self, hub, folder):
         first, second = kasr.from_preset(folder), tuned(folder)

@@ -12,6 +12,8 @@ from kasr.hub.card import model_card
 from kasr.hub.remote import download_file, download_preset, publish_folder
 from tests.hub.local_hub import READ_TOKEN
 
+pytestmark = pytest.mark.any_backend
+
 CONFIG = {"format": 1, "family": "ctc", "model": {}, "about": {"description": "Digits."}}
 WEIGHTS = random.Random(0).randbytes(200_000)
 SHA256 = hashlib.sha256(WEIGHTS).hexdigest()

@@ -40,8 +40,6 @@ TEXTS = {"u2pp": "He was not an ill", "u2": "三一四，一五"}
 SAMPLES = read_audio(tiny.CLIP)[:24_000]
 AUDIO = SAMPLES[None], np.int32([len(SAMPLES)])
 
-once = pytest.mark.skipif(backend.name() != "torch", reason="the others would only add compiling")
-
 
 @cache
 def case(name):
@@ -114,7 +112,7 @@ def test_positions_stop_advancing_so_a_stream_can_be_endless():
     assert np.abs(early[0] - full[0]).max() > 1e-3
 
 
-@once
+@pytest.mark.any_backend
 def test_it_trains_both_decoders_and_saves_as_any_preset(tmp_path):
     assert CliRunner().invoke(main, ["convert", str(ARCHIVE), str(tmp_path)]).exit_code == 0
     model = kasr.from_preset(tmp_path)
@@ -177,7 +175,7 @@ def test_a_folder_with_the_first_layout_and_a_stale_kernel_size(folder):
         Preset.open(folder)
 
 
-@once
+@pytest.mark.any_backend
 def test_either_place_of_the_end_token_gives_the_same_text(folder, tensors):
     original = case("u2pp")[0]
     units = original.tokenizer.tokens
@@ -269,7 +267,7 @@ def test_a_bundled_preset_that_cannot_be_downloaded_says_so(corpus, hub, tmp_pat
             kasr.from_preset(f"u2pp_conformer_{corpus}", runtime)
 
 
-@once
+@pytest.mark.any_backend
 def test_the_check_passes_only_on_the_right_transcript(hub, tmp_path, monkeypatch):
     monkeypatch.setenv("KASR_CACHE", str(tmp_path / "cache"))
     files = {ARCHIVE.name: ARCHIVE.read_bytes(), "clip.flac": tiny.CLIP.read_bytes()}

@@ -100,6 +100,7 @@ def test_a_greedy_search_writes_the_likeliest_token_each_time(ours, theirs, spee
         "<|en|>",
     ],
 )
+@pytest.mark.any_backend
 def test_text_splits_as_the_original_tokenizer_splits_it(ours, vocabulary, text):
     original = transformers.PreTrainedTokenizerFast(tokenizer_file=vocabulary)
     expected = original.encode(f" {text}", add_special_tokens=False, split_special_tokens=True)
@@ -125,6 +126,7 @@ def test_it_learns_with_lora_and_comes_back_from_a_preset(folder, speech, tmp_pa
         model.dataset([(clip, "Unless.")], sample_rate=16000)
 
 
+@pytest.mark.any_backend
 def test_older_tokenizer_files_and_half_precision_are_read(theirs, folder, tmp_path):
     theirs.__class__.from_pretrained(folder, dtype=torch.bfloat16).save_pretrained(tmp_path)
     stored = json.loads((folder / "tokenizer.json").read_bytes())

@@ -88,6 +88,7 @@ def test_a_new_vocabulary_keeps_shared_tokens_lora_and_what_lora_learned(lora):
     assert trained(model) == trained(lora) | {"ctc/logits/kernel", "ctc/logits/bias"}
 
 
+@pytest.mark.any_backend
 def test_a_new_vocabulary_may_keep_only_the_first_blocks():
     parent = tiny.tiny(encoder={"depth": 2})
     child = parent.with_tokenizer(parent.tokenizer, blocks=1)
@@ -99,6 +100,7 @@ def test_a_new_vocabulary_may_keep_only_the_first_blocks():
         parent.with_tokenizer(parent.tokenizer, blocks=3)
 
 
+@pytest.mark.any_backend
 def test_a_child_claims_nothing_that_was_measured_on_its_parent(tmp_path):
     results = [{"dataset": "books", "metric": "wer", "value": 3.0}]
     lasting = {"license": "mit", "language": ["en"]}

@@ -168,11 +168,13 @@ def test_the_rate_warms_up_and_decays():
     assert float(warmup_cosine(1.0, 1)(0)) == 1.0
 
 
+@pytest.mark.any_backend
 def test_validation_refuses_bad_options_before_training():
     with pytest.raises(InputError, match="no mode 'fast'"):
         ValidationWER(tiny.AUDIO / "clips.jsonl", mode="fast")
 
 
+@pytest.mark.any_backend
 def test_manifests_are_read_without_keras():
     script = "import sys, kasr; kasr.training.read_manifest; print('keras' in sys.modules)"
     assert tiny.python("-c", script).stdout == "False\n"
@@ -180,6 +182,7 @@ def test_manifests_are_read_without_keras():
 
 @pytest.mark.filterwarnings("ignore:Dropped the language model")
 @pytest.mark.parametrize(("text", "is_kept"), [("and he was had unless", True), ("het was", False)])
+@pytest.mark.any_backend
 def test_training_in_another_language_drops_the_language_model(text, is_kept, monkeypatch):
     monkeypatch.setattr(keras.Model, "fit", lambda *arguments: None)
     model = tiny.tiny()

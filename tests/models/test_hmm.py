@@ -123,6 +123,7 @@ def test_another_tokenizer_picks_other_words_of_the_lexicon(model):
     assert fewer.transcribe(say("far up")[0], sample_rate=RATE).text == "far up"
 
 
+@pytest.mark.any_backend
 def test_a_word_keeps_its_own_entry_of_the_lexicon():
     lexicon = {"A": "AH", "A.": "EY", "'CAUSE": "K AH Z", "CAUSE": "K AA Z", "'TIS": "T IH Z"}
     model = HybridHMM(train_tokenizer("word", ["a cause tis"]), lexicon, encoder={"width": 4})

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from kasr.recognition import subtitles
 from kasr.recognition.transcript import Word
 
+pytestmark = pytest.mark.any_backend
+
 
 def spoken(texts, start=0.0, step=0.4):
     return [

@@ -11,6 +11,8 @@ from kasr.text.kneser_ney import train_ngrams
 from kasr.text.ngrams import NGramModel
 from tests.search.truth import backed_off, listed
 
+pytestmark = pytest.mark.any_backend
+
 ARPA = """Made by hand.
 
 \\data\\

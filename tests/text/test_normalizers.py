@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from kasr.errors import InputError
 from kasr.text import get_normalizer
 
+pytestmark = pytest.mark.any_backend
+
 english, basic, none = map(get_normalizer, ["english", "basic", "none"])
 quick = settings(derandomize=True, deadline=None, max_examples=100)
 fragments = st.sampled_from(

@@ -5,6 +5,8 @@ import pytest
 from kasr.errors import InputError
 from kasr.text import PhonemeTokenizer, Tokenizer, read_lexicon, train_tokenizer
 
+pytestmark = pytest.mark.any_backend
+
 CMUDICT = """\
 ;;; A comment
 A.  EY1

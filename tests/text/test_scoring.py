@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from kasr.errors import InputError
 from kasr.text import ErrorCounts, error_rates
 
+pytestmark = pytest.mark.any_backend
+
 sentences = st.lists(st.sampled_from(["a", "b", "ab", "B!"]), max_size=5).map(" ".join)
 
 

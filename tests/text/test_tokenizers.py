@@ -17,6 +17,8 @@ from kasr.text import (
     train_tokenizer,
 )
 
+pytestmark = pytest.mark.any_backend
+
 LEXICON = {"the": "DH AH", "cat": "K AE T", "it's": "IH T S", "zoë": "Z OW IY", "猫": "M AW"}
 TEXTS = ["The cat!", "It's the cat, Zoë.", "猫猫 cat"]
 LETTERS = GraphemeTokenizer(

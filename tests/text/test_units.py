@@ -2,6 +2,8 @@ import pytest
 
 from kasr.text import BLANK, Tokenizer, UnitTokenizer
 
+pytestmark = pytest.mark.any_backend
+
 PIECES = ["▁", "▁A", "▁AB", "B", "C", "好"]
 
 

@@ -7,6 +7,8 @@ from scipy.io import wavfile
 from kasr.errors import InputError
 from kasr.training.augment import Augmentation, room_response
 
+pytestmark = pytest.mark.any_backend
+
 EFFECTS = ("speed", "reverb", "noise", "telephone", "gain")
 
 

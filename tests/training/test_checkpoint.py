@@ -149,7 +149,7 @@ def test_the_loss_scale_is_resumed(tmp_path):
     assert (float(model.optimizer.dynamic_scale), int(model.optimizer.step_counter)) == (16, 2)
 
 
-@pytest.mark.skipif(keras.backend.backend() != "torch", reason="One backend shows it")
+@pytest.mark.any_backend
 def test_a_kill_while_saving_leaves_the_last_checkpoint_whole(tmp_path, unbroken):
     script = f"""
 import os, pathlib, signal

@@ -13,6 +13,8 @@ from kasr.training.augment import Augmentation
 from kasr.training.dataset import SpeechDataset
 from kasr.training.manifest import Utterance
 
+pytestmark = pytest.mark.any_backend
+
 CLIPS = Path(__file__).parents[2] / "examples/audio/clips.jsonl"
 ALPHABET = "_ abcdefghijklmnopqrstuvwxyz"
 

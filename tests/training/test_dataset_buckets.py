@@ -1,8 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kasr.training.buckets import make_buckets, plan_epoch
+
+pytestmark = pytest.mark.any_backend
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)
