@@ -167,11 +167,9 @@ class Preset:
     def _downloaded(self) -> Checkpoint:
         """The checkpoint that the config pins, in place of weights and a tokenizer."""
         match self.config["checkpoint"]:
-            case {"converter": name, "repo": repo, "revision": revision, "files": dict(pins)} if (
-                pins
-            ):
+            case {"converter": name, "repo": repo, "revision": at, "files": dict(pins)} if pins:
                 converter = foreign.converter(name)
-                paths = [remote.download_file(repo, file, revision, pins[file]) for file in pins]
+                paths = [remote.download_file(repo, file, at, pins[file]) for file in pins]
                 return Checkpoint(converter, paths[0].parent if paths[1:] else paths[0])
         raise PresetError(f"{self.handle}: a checkpoint needs converter, repo, revision and files.")
 

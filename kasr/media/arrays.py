@@ -6,7 +6,7 @@ import numpy as np
 
 from kasr.errors import InputError
 from kasr.media.resampler import check_rate
-from kasr.media.samples import MAX_CHANNELS, fits, to_numpy
+from kasr.media.samples import MAX_CHANNELS, bits_needed, to_numpy
 
 
 class ArrayTrack:
@@ -27,8 +27,7 @@ class ArrayTrack:
         self._dtype = samples.dtype
         if samples.dtype in (np.int32, np.int64):
             # Lists and frameworks widen 16-bit values; at face value they would be silence.
-            widths = (bits for bits in (16, 32, 64) if fits(samples, bits))
-            self._dtype = np.dtype(f"int{next(widths)}")
+            self._dtype = np.dtype(f"int{bits_needed(samples)}")
 
     def duration(self) -> float:
         return len(self._samples) / self.rate

@@ -45,10 +45,10 @@ def to_numpy(array: Any) -> np.ndarray:
     return samples
 
 
-def fits(samples: np.ndarray, bits: int) -> bool:
-    """Whether integer `samples` lie in the signed range of that width."""
-    limit = 2 ** (bits - 1)
-    return -limit <= int(samples.min(initial=0)) and int(samples.max(initial=0)) < limit
+def bits_needed(samples: np.ndarray) -> int:
+    """The narrowest of 16, 32 and 64 whose signed range holds these integers."""
+    extreme = max(int(samples.max(initial=0)), -1 - int(samples.min(initial=0)))
+    return next(bits for bits in (16, 32, 64) if extreme < 2 ** (bits - 1))
 
 
 def _to_float(samples: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ def _to_float(samples: np.ndarray) -> np.ndarray:
         return samples.astype(np.float32, copy=False)
     bits = 8 * samples.dtype.itemsize
     if samples.dtype == np.int64:  # What Python's integers become, whatever was recorded.
-        bits = next(width for width in (16, 32, 64) if fits(samples, width))
+        bits = bits_needed(samples)
     scaled = samples.astype(np.float32) / np.float32(2 ** (bits - 1))
     return scaled - 1 if samples.dtype.kind == "u" else scaled
 

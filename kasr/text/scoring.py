@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from kasr.errors import InputError
 from kasr.text.words import split_words
@@ -41,14 +42,12 @@ def error_rates(references: str | Iterable[str], hypotheses: str | Iterable[str]
         raise InputError(f"{len(references)} references, but {len(hypotheses)} hypotheses.")
     words = jiwer.process_words(_respace(references), _respace(hypotheses))
     characters = jiwer.process_characters(references, hypotheses)
-    return ErrorRates(
-        *(
-            ErrorCounts(
-                a.substitutions, a.insertions, a.deletions, a.hits + a.substitutions + a.deletions
-            )
-            for a in (words, characters)
-        )
-    )
+    return ErrorRates(_counts(words), _counts(characters))
+
+
+def _counts(edits: Any) -> ErrorCounts:
+    length = edits.hits + edits.substitutions + edits.deletions
+    return ErrorCounts(edits.substitutions, edits.insertions, edits.deletions, length)
 
 
 def _as_list(texts: str | Iterable[str]) -> list[str]:

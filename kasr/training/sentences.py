@@ -47,17 +47,16 @@ class SentenceDataset(OrderedDataset):
         for sentence in source:
             try:
                 tokens = np.array(tokenizer.encode(sentence), np.int32)
-                self._rows += (
-                    np.array_split(tokens, -(-len(tokens) // max_tokens)) if len(tokens) else []
-                )
             except InputError:
                 self.left_out.append(sentence)
+                continue
+            if len(tokens):
+                self._rows += np.array_split(tokens, -(-len(tokens) // max_tokens))
         if len(self._rows) <= len(self.left_out):
             first = self.left_out[0] if self.left_out else ""
             raise InputError(f"The tokenizer can write too little of the text, such as {first!r}.")
-        self._buckets = make_buckets(
-            np.array(list(map(len, self._rows))), batch_tokens, max_buckets, 1
-        )
+        lengths = np.array([len(row) for row in self._rows])
+        self._buckets = make_buckets(lengths, batch_tokens, max_buckets, 1)
         self._plan = lru_cache(maxsize=2)(
             lambda epoch: plan_epoch(self._buckets, np.random.default_rng([seed, epoch]))
         )

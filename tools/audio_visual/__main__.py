@@ -106,4 +106,5 @@ def language_model(texts: list[str], tokenizer: Tokenizer, epochs: int = 20) -> 
     return variables.export(lm)
 
 
-main()
+if __name__ == "__main__":
+    main()

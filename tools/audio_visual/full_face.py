@@ -40,7 +40,7 @@ def main(faces, crops):
             sets[name] = [reencoded(*pair, *how) for pair in zip(faces, paths, strict=True)]
         for name, rows in sets.items():
             results = (evaluate(recognizer, rows) for recognizer in recognizers)
-            cells = (f"{r.wer * r.words.length / 100:.0f} ({r.rtfx:.1f})" for r in results)
+            cells = (f"{r.words.errors} ({r.rtfx:.1f})" for r in results)
             click.echo(f"| {name} | {' | '.join(cells)} |")
 
 

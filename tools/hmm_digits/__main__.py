@@ -85,4 +85,5 @@ def results(model: HybridHMM, test: Path) -> list[dict[str, object]]:
     ]
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -60,11 +60,8 @@ def main(speech: str, digits: str, picture: Path) -> None:
         else:
             recognizer, rows = kasr.from_preset(name, "int8"), read_manifest(digits)
             result = evaluate(recognizer, rows)
-            cells, speed, samples = (
-                ["", "", f"{result.wer:.2f}", "", ""],
-                result.rtfx,
-                rows[-1].read(),
-            )
+            cells, speed = ["", "", f"{result.wer:.2f}", "", ""], result.rtfx
+            samples = rows[-1].read()
         size = (catalogue.folders()[name] / catalogue.WEIGHTS).stat().st_size / 1e6
         print(f"| `{name}` | {' | '.join(cells)} | {speed:.1f} | {size:.1f} MB |", flush=True)
         panels[name] = pictures.alignment(recognizer, samples), len(samples) / _RATE

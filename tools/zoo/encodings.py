@@ -87,10 +87,8 @@ class Crops(OrderedDataset):
         return self.steps
 
     def batch(self, epoch: int, index: int) -> Batch:
-        rng, (rows, frames) = (
-            np.random.default_rng([epoch, index]),
-            self.shapes[index % len(self.shapes)],
-        )
+        rng = np.random.default_rng([epoch, index])
+        rows, frames = self.shapes[index % len(self.shapes)]
         crops, width = [], int(frames * _TOKENS_A_FRAME)
         while len(crops) < rows:
             clip = self.clips[self.words.searchsorted(rng.integers(self.words[-1]), "right")]

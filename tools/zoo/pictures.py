@@ -23,9 +23,8 @@ def alignment(recognizer: Recognizer, samples: np.ndarray) -> Alignment:
     if geometry.decoder == "hmm":
         states = recognizer.states(samples, sample_rate=16_000)
         changes = np.r_[True, [a != b for a, b in pairwise(states)]]
-        return [str(states[i]) for i in np.flatnonzero(changes)], np.eye(changes.sum())[
-            :, changes.cumsum() - 1
-        ]
+        names = [states[i] for i in np.flatnonzero(changes)]
+        return names, np.eye(len(names))[:, changes.cumsum() - 1]
     *heard, (length,) = recognizer.runtime.network.encode(samples[None], np.int32([len(samples)]))
     frames = Frames(0, *(part[0, :length] for part in heard))
     draw = {None: _ctc, "transducer": _transducer}.get(geometry.decoder, _attention)
@@ -64,23 +63,12 @@ def _attention(recognizer: Recognizer, frames: Frames) -> tuple:
 
 def draw(alignments: Mapping[str, tuple[Alignment, float]], path: Path) -> None:
     """A panel for each, given with its length in seconds."""
-    figure, panels = plt.subplots(
-        2, -(-len(alignments) // 2), figsize=(13, 6), layout="constrained"
-    )
-    for panel, (name, ((rows, weights), seconds)) in zip(
-        panels.flat, alignments.items(), strict=False
-    ):
-        extent = (0, seconds, -0.5, len(rows) - 0.5)
-        panel.imshow(
-            weights,
-            "Blues",
-            aspect="auto",
-            origin="lower",
-            extent=extent,
-            vmin=0,
-            vmax=1,
-            interpolation="none",
-        )
+    columns = -(-len(alignments) // 2)
+    figure, panels = plt.subplots(2, columns, figsize=(13, 6), layout="constrained")
+    style = {"aspect": "auto", "origin": "lower", "interpolation": "none", "vmin": 0, "vmax": 1}
+    for panel, name in zip(panels.flat, alignments, strict=False):
+        (rows, weights), seconds = alignments[name]
+        panel.imshow(weights, "Blues", extent=(0, seconds, -0.5, len(rows) - 0.5), **style)
         panel.set_yticks(range(len(rows)), [row.replace(" ", "␣") for row in rows], size=7)
         panel.set(title=name, xlabel="seconds")
     for panel in panels.flat[len(alignments) :]:
