@@ -83,7 +83,7 @@ def _read(reader: Reader, audio: AudioSource, reading: dict[str, Any]) -> tuple[
     """The time at which the part starts, and the part."""
     start = reading.get("start") or 0.0
     limit = start + _LONGEST_SECONDS + 1
-    part = reading | {"end": min(reading.get("end") or limit, limit)}
+    part: dict[str, Any] = reading | {"end": min(reading.get("end") or limit, limit)}
     samples = reader.join(reader.blocks(audio, **part))
     if not 0.1 <= len(samples) / reader.rate <= _LONGEST_SECONDS:
         raise InputError(f"{source_name(audio)}: a picture holds 0.1 to 30 s; pass start and end")
