@@ -15,7 +15,8 @@ def convert(source: str, output: Path) -> None:
     Transformers, or any preset.
     """
     from kasr.cli.common import import_keras
-    from kasr.hub.preset import Preset, check_writable
+    from kasr.hub.preset import Preset
+    from kasr.hub.writing import check_writable
 
     check_writable(output)
     preset = Preset.open(source)

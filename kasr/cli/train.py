@@ -211,7 +211,7 @@ def _train(
 
 
 def _check_output(output: Path, parent: "Preset", overwrite: bool) -> None:
-    from kasr.hub.preset import check_writable
+    from kasr.hub.writing import check_writable
 
     check_writable(output)
     if parent.reads(output):

@@ -1,4 +1,4 @@
-"""The preset format: a folder of data, never code. `docs/presets.md` describes it."""
+"""Reading a preset: a folder of data, never code. `docs/presets.md` describes it."""
 
 import hashlib
 import json
@@ -9,12 +9,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from kasr import files
 from kasr.errors import InputError, PresetError
-from kasr.hub import card, catalogue, foreign, remote, wav2vec2, weights
-from kasr.hub.catalogue import CARD, CONFIG, NGRAMS, RECURRENT_LM, TOKENIZER, WEIGHTS
+from kasr.hub import catalogue, foreign, remote, wav2vec2, weights
+from kasr.hub.catalogue import CONFIG, NGRAMS, RECURRENT_LM, TOKENIZER, WEIGHTS
 from kasr.hub.foreign import Checkpoint
 from kasr.hub.weights import Weights
 from kasr.text import Tokenizer
@@ -44,7 +42,7 @@ class Preset:
     def open(cls, handle: str | os.PathLike[str], _depth: int = 0) -> "Preset":
         """Find a bundled preset's name, a folder, a checkpoint, or "hf://user/repo[@revision]"."""
         folder = _find(handle)
-        if not _is_preset(folder) and (checkpoint := Checkpoint.at(folder)):
+        if not is_preset(folder) and (checkpoint := Checkpoint.at(folder)):
             config = {"format": FORMAT, **checkpoint.contents.config}
             if str(handle).startswith(remote.SCHEME):
                 repo = str(handle).removeprefix(remote.SCHEME).partition("@")[0]
@@ -174,6 +172,11 @@ class Preset:
         raise PresetError(f"{self.handle}: a checkpoint needs converter, repo, revision and files.")
 
 
+def is_preset(folder: Path) -> bool:
+    """Asked first, since looking for other toolkits' files imports their converters."""
+    return (folder / CONFIG).exists() and "family" in _read_json(folder / CONFIG)
+
+
 def foreign_weights(base: dict[str, str]) -> Weights:
     """Download and convert the wav2vec 2.0 checkpoint that is a config's "base"."""
     if missing := {"converter", "repo", "file", "revision", "sha256"} - base.keys():
@@ -182,73 +185,6 @@ def foreign_weights(base: dict[str, str]) -> Weights:
         raise PresetError(f"This kasr has no converter {base['converter']!r}. Upgrade kasr.")
     path = remote.download_file(base["repo"], base["file"], base["revision"], base["sha256"])
     return wav2vec2.convert(path)
-
-
-def write_preset(
-    folder: str | os.PathLike[str],
-    config: dict[str, Any],
-    tokenizer: Tokenizer,
-    tensors: Weights,
-    lm: LanguageModel | None = None,
-) -> None:
-    """Write a preset's files. None replaces an older one until all are complete."""
-    folder, config = Path(folder).expanduser(), {"format": FORMAT, **config}
-    if lm:
-        config["language_model"] = "recurrent" if isinstance(lm, RecurrentModel) else True
-    check_writable(folder)
-    if broken := [name for name, value in tensors.items() if not np.isfinite(value).all()]:
-        raise PresetError(f"{folder} was not written: {broken[0]} holds NaN or infinity.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with (
-        files.replacing(folder / CONFIG) as config_file,
-        files.replacing(folder / TOKENIZER) as tokenizer_file,
-        files.replacing(folder / WEIGHTS) as weights_file,
-    ):
-        for file, content in ((config_file, config), (tokenizer_file, tokenizer.get_config())):
-            file.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
-        weights.write(tensors, weights_file)
-        weights_file.chmod(config_file.stat().st_mode)  # safetensors makes its files private.
-        if lm:
-            lm.save(folder / LANGUAGE_MODELS[type(lm)])
-    if not (folder / CARD).exists() or card.is_unedited((folder / CARD).read_text("utf-8")):
-        (folder / CARD).write_text(card.model_card(config, folder.resolve().name), "utf-8")
-
-
-def write_delta(
-    folder: str | os.PathLike[str],
-    config: dict[str, Any],
-    tokenizer: Tokenizer,
-    tensors: Weights,
-    base: str | os.PathLike[str],
-    lm: LanguageModel | None = None,
-) -> None:
-    """Write a preset that holds only the tensors which `base` lacks or has otherwise."""
-    parent = Preset.open(base)
-    if parent.reads(Path(folder).expanduser()):
-        raise PresetError(f"{folder} holds the base, which the new preset needs; choose another.")
-    parts, whole = set(map(weights.part, tensors)), parent.weights()
-    known = {name: whole[name] for name in whole if weights.part(name) in parts}
-    if extra := sorted((known or whole).keys() - tensors.keys()):
-        raise PresetError(f"{base} cannot be this model's base: the model has no {extra[0]}.")
-    # The name has to mean the same from any working directory, and after the next upload.
-    if parent.handle.startswith(remote.SCHEME):
-        name = f"{parent.handle.partition('@')[0]}@{parent.folder.name}"
-    elif isinstance(base, str) and base in catalogue.folders():
-        name = base
-    else:
-        name = str(parent.folder.resolve())
-    pinned: dict[str, Any] = {"preset": name, "fingerprint": parent.fingerprint()}
-    if len(known) < len(whole):
-        pinned["parts"] = sorted(set(map(weights.part, known)))
-    write_preset(folder, config | {"base": pinned}, tokenizer, weights.changed(known, tensors), lm)
-
-
-def check_writable(folder: Path) -> None:
-    """Refuse a folder in which saving would destroy something other than a preset."""
-    if folder.exists() and not folder.is_dir():
-        raise PresetError(f"{folder} is a file, and a preset is a folder.")
-    if (folder / CONFIG).exists() and not _is_preset(folder):
-        raise PresetError(f"{folder} holds a {CONFIG} that is not a kasr preset's; choose another.")
 
 
 def _find(handle: str | os.PathLike[str]) -> Path:
@@ -268,11 +204,6 @@ def _find(handle: str | os.PathLike[str]) -> Path:
             f"by save_to_preset, a WeNet or Whisper checkpoint, or {remote.SCHEME}user/repo."
         )
     return folder
-
-
-def _is_preset(folder: Path) -> bool:
-    """Asked first, since looking for other toolkits' files imports their converters."""
-    return (folder / CONFIG).exists() and "family" in _read_json(folder / CONFIG)
 
 
 def _digest(path: Path) -> Any:

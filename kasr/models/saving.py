@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Self
 import keras
 
 from kasr.hub import remote
-from kasr.hub.preset import LANGUAGE_MODELS, LanguageModel, write_delta, write_preset
+from kasr.hub.preset import LANGUAGE_MODELS, LanguageModel
+from kasr.hub.writing import write_delta, write_preset
 from kasr.models import variables
 from kasr.recognition.language import language_model
 from kasr.text import Tokenizer

@@ -16,8 +16,8 @@ from safetensors.numpy import load_file, save_file
 
 from kasr import files
 from kasr.hub import weights
-from kasr.hub.preset import write_preset
 from kasr.hub.weights import Weights
+from kasr.hub.writing import write_preset
 from kasr.media.ticks import STREAMS
 from kasr.models import variables
 from kasr.models.audio_visual import AudioVisual

@@ -12,7 +12,7 @@ import keras
 import kasr
 from examples.las_digits import RATE, strings
 from kasr.hub import weights
-from kasr.hub.preset import write_preset
+from kasr.hub.writing import write_preset
 from kasr.models import variables
 from kasr.models.hmm import HybridHMM, TandemHMM
 from kasr.recognition.evaluation import evaluate

@@ -15,7 +15,8 @@ from safetensors.numpy import load_file, save_file
 
 from kasr import files
 from kasr.hub import weights
-from kasr.hub.preset import foreign_weights, write_preset
+from kasr.hub.preset import foreign_weights
+from kasr.hub.writing import write_preset
 from kasr.models import U2, variables
 from tools.u2_conformer import architecture, decoder, language, microphones, streaming, teacher
 

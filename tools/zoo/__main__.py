@@ -13,7 +13,8 @@ import click
 
 import kasr
 from kasr.hub import weights
-from kasr.hub.preset import Preset, write_preset
+from kasr.hub.preset import Preset
+from kasr.hub.writing import write_preset
 from kasr.models import variables
 from kasr.models.saving import PresetModel, precision
 from tools.zoo import encodings, language
