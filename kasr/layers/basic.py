@@ -51,6 +51,20 @@ class Linear(keras.layers.Dense):
             outputs = outputs + ops.matmul(narrow, self.lora_kernel_b)
         return self.activation(ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units)))
 
+    def save_own_variables(self, store: Any) -> None:
+        """Keras would merge LoRA's factors and load both as zero, where neither gets a gradient."""
+        (keras.Layer if self.lora_enabled else keras.layers.Dense).save_own_variables(self, store)
+
+    def load_own_variables(self, store: Any) -> None:
+        if not self.lora_enabled:
+            super().load_own_variables(store)
+        elif len(store.keys()) == len(self.weights):
+            keras.Layer.load_own_variables(self, store)
+        else:  # Saved without factors.
+            start = ops.convert_to_numpy(self.lora_kernel_a).copy()
+            super().load_own_variables(store)
+            self.lora_kernel_a.assign(start)
+
 
 @serializable
 class LayerNorm(keras.layers.LayerNormalization):

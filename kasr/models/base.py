@@ -146,7 +146,7 @@ class SpeechModel(PresetModel):
         frozen = variables.frozen(self).union(body)
         for layer in (layer for stack in stacks for layer in variables.layers_of(stack, Linear)):
             if min(layer.kernel.shape) >= stacks[0].width:
-                variables.add_lora(layer, rank)
+                layer.enable_lora(rank)
         variables.freeze_only(self, frozen)
         self._recognizer = None
 

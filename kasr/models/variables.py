@@ -1,7 +1,6 @@
 """A model's weights by name: moving them in and out, and choosing those that train."""
 
 from collections.abc import Collection
-from functools import partial
 from typing import Any, TypeVar
 
 import keras
@@ -78,25 +77,6 @@ def freeze_only(model: keras.Model, names: Collection[str]) -> None:
     for layer in layers:
         states = {v.trainable for v in layer.weights if id(v) in learnable}
         layer._trainable = _PARTLY_TRAINABLE if len(states) == 2 else False not in states
-
-
-def add_lora(layer: Linear, rank: int) -> None:
-    """Enable LoRA on a layer, with its factors kept apart in Keras's own files.
-
-    Keras would save their product and load both as zero, where neither ever gets a gradient.
-    """
-    layer.enable_lora(rank)
-    layer.save_own_variables = partial(keras.Layer.save_own_variables, layer)
-    layer.load_own_variables = partial(_load_with_lora, layer)
-
-
-def _load_with_lora(layer: Linear, store: Any) -> None:
-    if len(store.keys()) == len(layer.weights):
-        keras.Layer.load_own_variables(layer, store)
-    else:  # Saved without factors.
-        start = _array(layer.lora_kernel_a)
-        Linear.load_own_variables(layer, store)
-        layer.lora_kernel_a.assign(start)
 
 
 def _array(variable: keras.Variable) -> np.ndarray:
