@@ -19,10 +19,6 @@ class ChunkEncoder:
 
     def __init__(self, runtime: Runtime, chunk_ms: float) -> None:
         self._network, self._geometry = runtime.network, runtime.geometry
-        if not self._geometry.streams:
-            raise InputError(
-                "This model needs whole recordings: it cannot stream or take chunk_ms."
-            )
         frame_ms = 1000 * self._geometry.frame_seconds
         if not frame_ms <= chunk_ms <= _LONGEST_CHUNK_MS:
             raise InputError(

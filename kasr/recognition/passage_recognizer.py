@@ -1,7 +1,7 @@
 """Transcribing with a network that has no CTC head to find pauses and times for it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NoReturn, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -19,10 +19,6 @@ from kasr.recognition.windows import Window, encode_windows
 from kasr.recognition.words import confidence
 
 _PASSAGE_SECONDS = 20
-_CANNOT_STREAM = (
-    "This model hears an utterance whole, so it cannot stream or take chunk_ms. "
-    "For live audio use a preset such as u2_conformer."
-)
 
 
 class Interpreter(Protocol):
@@ -47,9 +43,6 @@ class PassageRecognizer(Recognizer):
 
     def _interpreter(self, decoding: Decoding) -> Interpreter:
         raise NotImplementedError
-
-    def stream(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise InputError(_CANNOT_STREAM)
 
     def align(
         self,
@@ -92,8 +85,6 @@ class PassageRecognizer(Recognizer):
         on_samples: Callable[[int], object],
         options: Mapping[str, Any],
     ) -> Iterator[Segment | End | None]:
-        if chunk_ms is not None:
-            raise InputError(_CANNOT_STREAM)
         decoding, runtime, geometry = self._decoding(options), self.runtime, self.runtime.geometry
         interpreter = self._interpreter(decoding)
         longest, pause = (

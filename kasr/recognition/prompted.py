@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from kasr.backend import Spec, Tensor
 from kasr.errors import InputError
@@ -21,6 +21,7 @@ class PromptedGeometry:
     suppressed: Sequence[int]
     """Tokens that are never speech, such as brackets and notes."""
     decoder_cache: Shapes
+    streams: ClassVar[bool] = False
 
     @property
     def frame_seconds(self) -> float:

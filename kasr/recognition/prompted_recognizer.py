@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
 from kasr.errors import InputError
 from kasr.media import AudioSource, read_audio, source_name
@@ -17,16 +17,8 @@ from kasr.recognition.recognizer import Recognizer
 from kasr.recognition.transcript import Segment, Word
 from kasr.recognition.windows import Window
 
-_CANNOT_STREAM = (
-    "Whisper hears half a minute at a time, so it cannot stream or take chunk_ms. "
-    "For live audio use a preset such as u2_conformer."
-)
-
 
 class PromptedRecognizer(Recognizer):
-    def stream(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise InputError(_CANNOT_STREAM)
-
     def align(
         self,
         audio: AudioSource,
@@ -56,8 +48,6 @@ class PromptedRecognizer(Recognizer):
         on_samples: Callable[[int], object],
         options: Mapping[str, Any],
     ) -> Iterator[Segment | End | None]:
-        if chunk_ms is not None:
-            raise InputError(_CANNOT_STREAM)
         decoding = self._prompted(options)
 
         def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:

@@ -94,6 +94,8 @@ class Recognizer:
             if bar is not None:
                 bar.update(count / self.sample_rate)
 
+        if chunk_ms is not None:
+            self._check_streams()
         segments = self._segments(recordings, chunk_ms, on_samples, options)
         return flow.transcripts(segments, self.sample_rate)
 
@@ -122,6 +124,7 @@ class Recognizer:
             channel: The channel to take, from 0. By default all are mixed.
             options: See `kasr.Options`.
         """
+        self._check_streams()
         rate = self.sample_rate if sample_rate is None else sample_rate
         return Stream(self._decoding(options), chunk_ms, rate, channel)
 
@@ -144,6 +147,13 @@ class Recognizer:
         if (path := best_path(log_probs, tokens)) is None:
             raise InputError(f"{name}: the text is too long to be said in {seconds:.2f} s")
         return list(self._decoding({"lm_weight": 0}).words(tokens, path, log_probs, first_frame=0))
+
+    def _check_streams(self) -> None:
+        if not self.runtime.geometry.streams:
+            raise InputError(
+                "This model hears an utterance whole, so it cannot stream or take chunk_ms. "
+                "For live audio use a preset such as u2_conformer."
+            )
 
     def _decoding(self, options: Mapping[str, Any]) -> Decoding:
         return Decoding(self.runtime, self.tokenizer, self._options(options), self.lm)
