@@ -55,16 +55,20 @@ class Decoding:
     def describe(
         self, frames: Frames, hypotheses: Sequence[Hypothesis], final: bool = True
     ) -> Segment | None:
-        scores: dict[str, float] = {}
-        for tokens, score in hypotheses:  # Several token sequences may write one text.
-            scores.setdefault(self.tokenizer.decode(tokens), score)
-        if not (text := next(iter(scores), "")):
+        alternatives = self.alternatives(hypotheses)
+        if not alternatives or not alternatives[0].text:
             return None
         tokens = hypotheses[0].tokens
         words = self.words(
             tokens, best_path(frames.log_probs, tokens), frames.log_probs, frames.start
         )
-        return Segment(text, words, tuple(map(Alternative._make, scores.items())), final)
+        return Segment(alternatives[0].text, words, alternatives, final)
+
+    def alternatives(self, hypotheses: Sequence[Hypothesis]) -> tuple[Alternative, ...]:
+        scores: dict[str, float] = {}
+        for tokens, score in hypotheses:  # Several token sequences may write one text.
+            scores.setdefault(self.tokenizer.decode(tokens), score)
+        return tuple(map(Alternative._make, scores.items()))
 
     def is_noise(self, frames: Frames) -> bool:
         """Judged on the likeliest path, so that no mode or hotword makes words of a dog's bark."""
@@ -85,7 +89,13 @@ class Decoding:
         words, seconds = self.tokenizer.words(tokens), self.geometry.frame_seconds
         padding = [ms / 1000 / seconds for ms in self.options.word_padding_ms]
         spans, doubts = locate([word[1:] for word in words], len(tokens), path, log_probs, padding)
-        times = np.round((first_frame + spans) * seconds, 3).tolist()
+        return self.timed(words, first_frame + spans, doubts)
+
+    def timed(
+        self, words: Sequence[tuple[str, int, int]], spans: np.ndarray, doubts: np.ndarray
+    ) -> tuple[Word, ...]:
+        """`Tokenizer.words`, with spans in frames of the recording and doubts in nats."""
+        times = np.round(spans * self.geometry.frame_seconds, 3).tolist()
         confidences = confidence(doubts, *self.options.calibration).round(4).tolist()
         return tuple(
             Word(word, start, end, sure)

@@ -14,9 +14,8 @@ from kasr.recognition.frames import Frames
 from kasr.recognition.modes import Hypothesis
 from kasr.recognition.passages import between_pauses, cut_at_pauses
 from kasr.recognition.recognizer import Recognizer
-from kasr.recognition.transcript import Alternative, Segment, Word
+from kasr.recognition.transcript import Segment, Word
 from kasr.recognition.windows import Window, encode_windows
-from kasr.recognition.words import confidence
 
 _PASSAGE_SECONDS = 20
 
@@ -114,10 +113,8 @@ def _segment(
     )
     if not words or max(word.confidence for word in words) < decoding.options.least_confidence:
         return None
-    scores: dict[str, float] = {}
-    for tokens, score in hypotheses:
-        scores.setdefault(decoding.tokenizer.decode(tokens), score)
-    return Segment(next(iter(scores)), words, tuple(map(Alternative._make, scores.items())))
+    alternatives = decoding.alternatives(hypotheses)
+    return Segment(alternatives[0].text, words, alternatives)
 
 
 def _words(
@@ -131,9 +128,5 @@ def _words(
         return ()
     if (found := interpreter.locate(window, frames, tokens)) is None:
         return None
-    times = np.round((window.start + found[0]) * decoding.geometry.frame_seconds, 3).tolist()
-    confidences = confidence(found[1], *decoding.options.calibration).round(4).tolist()
-    return tuple(
-        Word(word, start, end, sure)
-        for (word, _, _), (start, end), sure in zip(words, times, confidences, strict=True)
-    )
+    spans, doubts = found
+    return decoding.timed(words, window.start + spans, doubts)
