@@ -10,6 +10,7 @@ from tqdm import tqdm
 from kasr.errors import InputError
 from kasr.hub.preset import LanguageModel
 from kasr.media import AudioSource, Reader, source_name
+from kasr.media.sources import reopenable
 from kasr.recognition import flow, pipeline
 from kasr.recognition.decoding import Decoding
 from kasr.recognition.flow import Recording
@@ -137,6 +138,7 @@ class Recognizer:
         channel: int | None = None,
     ) -> list[Word]:
         """The times of the words of a known transcript, for up to ten minutes of audio."""
+        audio = reopenable(audio)  # It is read twice, and may be a pipe.
         tokens, name = self.tokenizer.encode(text), source_name(audio)
         # The lattice has a cell for each frame and token, so it grows with the square of time.
         seconds = self.reader.duration(audio, sample_rate=sample_rate)

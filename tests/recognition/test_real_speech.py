@@ -2,6 +2,7 @@
 
 import io
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -166,3 +167,10 @@ def test_alignment_refuses_what_cannot_be_aligned(int8, speech):
         int8.align(speech["young_man"].path, "word " * 100)
     with pytest.raises(InputError, match="limit is 600 s"):
         int8.align(np.zeros(601_000), "word", sample_rate=1000)
+
+
+def test_a_pipe_is_aligned_as_its_file_is(int8, speech):
+    clip = speech["young_man"]
+    with clip.path.open("rb") as file:
+        pipe = SimpleNamespace(read=file.read)
+        assert int8.align(pipe, clip.text) == int8.align(clip.path, clip.text)
