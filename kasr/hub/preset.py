@@ -1,21 +1,18 @@
-"""The preset format: a folder of data, never code. `docs/presets.md` describes it."""
+"""Reading a preset: a folder of data, never code. `docs/presets.md` describes it."""
 
 import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from safetensors.numpy import save_file
-
 from kasr import files
 from kasr.errors import InputError, PresetError
-from kasr.hub import card, catalogue, foreign, remote, wav2vec2, weights
-from kasr.hub.catalogue import CARD, CONFIG, NGRAMS, RECURRENT_LM, TOKENIZER, WEIGHTS
+from kasr.hub import catalogue, foreign, remote, wav2vec2, weights
+from kasr.hub.catalogue import CONFIG, NGRAMS, RECURRENT_LM, TOKENIZER, WEIGHTS
 from kasr.hub.foreign import Checkpoint
 from kasr.hub.weights import Weights
 from kasr.text import Tokenizer
@@ -27,7 +24,6 @@ FORMAT = 1
 LanguageModel = NGramModel | RecurrentModel
 LANGUAGE_MODELS: dict[Any, str] = {NGramModel: NGRAMS, RecurrentModel: RECURRENT_LM}
 
-_CONVERTERS = {"wav2vec2": wav2vec2.convert}
 _MOST_BASES = 8
 
 
@@ -46,8 +42,8 @@ class Preset:
     def open(cls, handle: str | os.PathLike[str], _depth: int = 0) -> "Preset":
         """Find a bundled preset's name, a folder, a checkpoint, or "hf://user/repo[@revision]"."""
         folder = _find(handle)
-        if not _is_preset(folder) and (checkpoint := Checkpoint.at(folder)):
-            config = {"format": FORMAT, **checkpoint.config()}
+        if not is_preset(folder) and (checkpoint := Checkpoint.at(folder)):
+            config = {"format": FORMAT, **checkpoint.contents.config}
             if str(handle).startswith(remote.SCHEME):
                 repo = str(handle).removeprefix(remote.SCHEME).partition("@")[0]
                 config["about"] = config.get("about", {}) | {"base_model": repo}
@@ -84,14 +80,14 @@ class Preset:
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         if self.checkpoint:
-            return self.checkpoint.tokenizer()
+            return self.checkpoint.contents.tokenizer
         if "checkpoint" not in self.config:
-            return Tokenizer.from_config(_read_json(self.folder / TOKENIZER))
-        return files.read_cached(
-            f"{self.fingerprint()}.json",
-            lambda target: target.write_text(json.dumps(self._download().tokenizer().get_config())),
-            lambda path: Tokenizer.from_config(_read_json(path)),
-        )
+            return _read_tokenizer(self.folder / TOKENIZER)
+
+        def write(target: Path) -> None:
+            target.write_text(json.dumps(self._downloaded.contents.tokenizer.get_config()))
+
+        return files.read_cached(f"{self.fingerprint()}.json", write, _read_tokenizer)
 
     def language_model(self) -> LanguageModel | None:
         """The one that it is, or that its searches use."""
@@ -124,29 +120,27 @@ class Preset:
         if self.checkpoint:
             return self.checkpoint.weights()
         if "checkpoint" in self.config:
-            return self._cached_weights(lambda: self._download().weights())
+            return self._cached_weights(lambda: self._downloaded.weights())
+        own = self.folder / WEIGHTS
         if "base" not in self.config:
-            return weights.read(self.folder / WEIGHTS)
+            return weights.read(own)
 
-        def merge(delta: Weights) -> Weights:
+        def merge() -> Weights:
             base = self.base.weights() if self.base else foreign_weights(self.config["base"])
             if (parts := self.config["base"].get("parts")) is not None:
                 base = {name: base[name] for name in base if weights.part(name) in parts}
-            return weights.apply_delta(base, delta, self.folder / WEIGHTS)
+            return weights.apply_delta(base, weights.read(own), own)
 
-        if not self.base:
-            return self._cached_weights(lambda: merge(weights.read(self.folder / WEIGHTS)))
         self.check_base()
-        delta = weights.read(self.folder / WEIGHTS)
-        if not any(name.endswith(weights.LORA_A) for name in delta):
-            return merge(delta)  # Nothing to compute, so nothing worth a second copy of the base.
-        return self._cached_weights(lambda: merge(delta))
+        if self.base and not any(name.endswith(weights.LORA_A) for name in weights.names(own)):
+            return merge()  # Nothing to compute, so nothing worth a second copy of the base.
+        return self._cached_weights(merge)
 
     def holder_of(self, parts: Sequence[str]) -> "Preset":
         """The furthest base whose weights for these parts are this preset's, or else itself."""
         if not self.base or not set(parts) <= set(self.config["base"].get("parts", parts)):
             return self
-        own = set(map(weights.part, weights.read(self.folder / WEIGHTS)))
+        own = set(map(weights.part, weights.names(self.folder / WEIGHTS)))
         return self.base.holder_of(parts) if own.isdisjoint(parts) else self
 
     def check_recognises(self) -> None:
@@ -165,95 +159,32 @@ class Preset:
 
     def _cached_weights(self, make: Callable[[], Weights]) -> Weights:
         name = f"{self.fingerprint()}.safetensors"
-        return files.read_cached(name, lambda target: _save(make(), target), weights.read)
+        return files.read_cached(name, lambda target: weights.write(make(), target), weights.read)
 
-    def _download(self) -> Checkpoint:
+    @cached_property
+    def _downloaded(self) -> Checkpoint:
         """The checkpoint that the config pins, in place of weights and a tokenizer."""
         match self.config["checkpoint"]:
-            case {"converter": name, "repo": repo, "revision": revision, "files": dict(pins)} if (
-                pins
-            ):
+            case {"converter": name, "repo": repo, "revision": at, "files": dict(pins)} if pins:
                 converter = foreign.converter(name)
-                paths = [remote.download_file(repo, file, revision, pins[file]) for file in pins]
+                paths = [remote.download_file(repo, file, at, pins[file]) for file in pins]
                 return Checkpoint(converter, paths[0].parent if paths[1:] else paths[0])
         raise PresetError(f"{self.handle}: a checkpoint needs converter, repo, revision and files.")
 
 
+def is_preset(folder: Path) -> bool:
+    """Asked first, since looking for other toolkits' files imports their converters."""
+    return (folder / CONFIG).exists() and "family" in _read_json(folder / CONFIG)
+
+
 def foreign_weights(base: dict[str, str]) -> Weights:
-    """Download and convert another toolkit's checkpoint, named as a config's "base"."""
+    """Download and convert the wav2vec 2.0 checkpoint that is a config's "base"."""
     if missing := {"converter", "repo", "file", "revision", "sha256"} - base.keys():
         raise PresetError(f"The preset's base lacks {', '.join(sorted(missing))}.")
-    if base["converter"] not in _CONVERTERS:
+    if base["converter"] != "wav2vec2":
         raise PresetError(f"This kasr has no converter {base['converter']!r}. Upgrade kasr.")
     path = remote.download_file(base["repo"], base["file"], base["revision"], base["sha256"])
-    return _CONVERTERS[base["converter"]](path)
-
-
-def write_preset(
-    folder: str | os.PathLike[str],
-    config: dict[str, Any],
-    tokenizer: Tokenizer,
-    tensors: Weights,
-    lm: LanguageModel | None = None,
-) -> None:
-    """Write a preset's files. None replaces an older one until all are complete."""
-    folder, config = Path(folder).expanduser(), {"format": FORMAT, **config}
-    if lm:
-        config["language_model"] = "recurrent" if isinstance(lm, RecurrentModel) else True
-    check_writable(folder)
-    if broken := [name for name, value in tensors.items() if not np.isfinite(value).all()]:
-        raise PresetError(f"{folder} was not written: {broken[0]} holds NaN or infinity.")
-    folder.mkdir(parents=True, exist_ok=True)
-    with (
-        files.replacing(folder / CONFIG) as config_file,
-        files.replacing(folder / TOKENIZER) as tokenizer_file,
-        files.replacing(folder / WEIGHTS) as weights_file,
-    ):
-        for file, content in ((config_file, config), (tokenizer_file, tokenizer.get_config())):
-            file.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
-        _save(tensors, weights_file)
-        weights_file.chmod(config_file.stat().st_mode)  # safetensors makes its files private.
-        if lm:
-            lm.save(folder / LANGUAGE_MODELS[type(lm)])
-    if not (folder / CARD).exists() or card.is_unedited((folder / CARD).read_text("utf-8")):
-        (folder / CARD).write_text(card.model_card(config, folder.resolve().name), "utf-8")
-
-
-def write_delta(
-    folder: str | os.PathLike[str],
-    config: dict[str, Any],
-    tokenizer: Tokenizer,
-    tensors: Weights,
-    base: str | os.PathLike[str],
-    lm: LanguageModel | None = None,
-) -> None:
-    """Write a preset that holds only the tensors which `base` lacks or has otherwise."""
-    parent = Preset.open(base)
-    if parent.reads(Path(folder).expanduser()):
-        raise PresetError(f"{folder} holds the base, which the new preset needs; choose another.")
-    parts, whole = set(map(weights.part, tensors)), parent.weights()
-    known = {name: whole[name] for name in whole if weights.part(name) in parts}
-    if extra := sorted((known or whole).keys() - tensors.keys()):
-        raise PresetError(f"{base} cannot be this model's base: the model has no {extra[0]}.")
-    # The name has to mean the same from any working directory, and after the next upload.
-    if parent.handle.startswith(remote.SCHEME):
-        name = f"{parent.handle.partition('@')[0]}@{parent.folder.name}"
-    elif isinstance(base, str) and base in catalogue.folders():
-        name = base
-    else:
-        name = str(parent.folder.resolve())
-    pinned: dict[str, Any] = {"preset": name, "fingerprint": parent.fingerprint()}
-    if len(known) < len(whole):
-        pinned["parts"] = sorted(set(map(weights.part, known)))
-    write_preset(folder, config | {"base": pinned}, tokenizer, weights.changed(known, tensors), lm)
-
-
-def check_writable(folder: Path) -> None:
-    """Refuse a folder in which saving would destroy something other than a preset."""
-    if folder.exists() and not folder.is_dir():
-        raise PresetError(f"{folder} is a file, and a preset is a folder.")
-    if (folder / CONFIG).exists() and not _is_preset(folder):
-        raise PresetError(f"{folder} holds a {CONFIG} that is not a kasr preset's; choose another.")
+    return wav2vec2.convert(path)
 
 
 def _find(handle: str | os.PathLike[str]) -> Path:
@@ -275,22 +206,22 @@ def _find(handle: str | os.PathLike[str]) -> Path:
     return folder
 
 
-def _is_preset(folder: Path) -> bool:
-    """Asked first, since looking for other toolkits' files imports their converters."""
-    return (folder / CONFIG).exists() and "family" in _read_json(folder / CONFIG)
-
-
-def _save(tensors: Weights, path: Path) -> None:
-    # safetensors writes an array's memory as it lies, even if it is transposed.
-    save_file({k: np.asarray(v, order="C") for k, v in tensors.items()}, path)
-
-
 def _digest(path: Path) -> Any:
+    """A load asks several times, so a file is read again only once it has changed."""
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256")
+        status = path.stat()
+        return _digest_of_version(path, status.st_ino, status.st_size, status.st_mtime_ns).copy()
     except OSError as error:
         raise PresetError(f"{path} cannot be read: {error.strerror}") from error
+
+
+@lru_cache
+def _digest_of_version(path: Path, *version: int) -> Any:
+    return weights.digest(path)
+
+
+def _read_tokenizer(path: Path) -> Tokenizer:
+    return Tokenizer.from_config(_read_json(path))
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Transcribing with a network that has no CTC head to find pauses and times for it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NoReturn, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -14,15 +14,10 @@ from kasr.recognition.frames import Frames
 from kasr.recognition.modes import Hypothesis
 from kasr.recognition.passages import between_pauses, cut_at_pauses
 from kasr.recognition.recognizer import Recognizer
-from kasr.recognition.transcript import Alternative, Segment, Word
+from kasr.recognition.transcript import Segment, Word
 from kasr.recognition.windows import Window, encode_windows
-from kasr.recognition.words import confidence
 
 _PASSAGE_SECONDS = 20
-_CANNOT_STREAM = (
-    "This model hears an utterance whole, so it cannot stream or take chunk_ms. "
-    "For live audio use a preset such as u2_conformer."
-)
 
 
 class Interpreter(Protocol):
@@ -47,9 +42,6 @@ class PassageRecognizer(Recognizer):
 
     def _interpreter(self, decoding: Decoding) -> Interpreter:
         raise NotImplementedError
-
-    def stream(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise InputError(_CANNOT_STREAM)
 
     def align(
         self,
@@ -92,8 +84,6 @@ class PassageRecognizer(Recognizer):
         on_samples: Callable[[int], object],
         options: Mapping[str, Any],
     ) -> Iterator[Segment | End | None]:
-        if chunk_ms is not None:
-            raise InputError(_CANNOT_STREAM)
         decoding, runtime, geometry = self._decoding(options), self.runtime, self.runtime.geometry
         interpreter = self._interpreter(decoding)
         longest, pause = (
@@ -123,10 +113,8 @@ def _segment(
     )
     if not words or max(word.confidence for word in words) < decoding.options.least_confidence:
         return None
-    scores: dict[str, float] = {}
-    for tokens, score in hypotheses:
-        scores.setdefault(decoding.tokenizer.decode(tokens), score)
-    return Segment(next(iter(scores)), words, tuple(map(Alternative._make, scores.items())))
+    alternatives = decoding.alternatives(hypotheses)
+    return Segment(alternatives[0].text, words, alternatives)
 
 
 def _words(
@@ -140,9 +128,5 @@ def _words(
         return ()
     if (found := interpreter.locate(window, frames, tokens)) is None:
         return None
-    times = np.round((window.start + found[0]) * decoding.geometry.frame_seconds, 3).tolist()
-    confidences = confidence(found[1], *decoding.options.calibration).round(4).tolist()
-    return tuple(
-        Word(word, start, end, sure)
-        for (word, _, _), (start, end), sure in zip(words, times, confidences, strict=True)
-    )
+    spans, doubts = found
+    return decoding.timed(words, window.start + spans, doubts)

@@ -5,28 +5,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
 from kasr.errors import InputError
 from kasr.media import AudioSource, read_audio, source_name
 from kasr.recognition import flow
 from kasr.recognition.flow import End, Recording
-from kasr.recognition.passages import cut_passages
+from kasr.recognition.passages import cut_at_pauses
 from kasr.recognition.prompted_decoding import Passage, PromptedDecoding
 from kasr.recognition.recognizer import Recognizer
 from kasr.recognition.transcript import Segment, Word
 from kasr.recognition.windows import Window
 
-_CANNOT_STREAM = (
-    "Whisper hears half a minute at a time, so it cannot stream or take chunk_ms. "
-    "For live audio use a preset such as u2_conformer."
-)
-
 
 class PromptedRecognizer(Recognizer):
-    def stream(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise InputError(_CANNOT_STREAM)
-
     def align(
         self,
         audio: AudioSource,
@@ -56,15 +48,13 @@ class PromptedRecognizer(Recognizer):
         on_samples: Callable[[int], object],
         options: Mapping[str, Any],
     ) -> Iterator[Segment | End | None]:
-        if chunk_ms is not None:
-            raise InputError(_CANNOT_STREAM)
         decoding = self._prompted(options)
 
         def in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
             # A short queue, since a passage's memory takes tens of megabytes.
             return flow.in_batches(lambda one: [function(*one)], items, 1, self.runtime.workers, 2)
 
-        cut = partial(cut_passages, geometry=decoding.geometry)
+        cut = partial(cut_at_pauses, hop=decoding.geometry.hop, frames=decoding.geometry.frames)
         passages = in_parallel(decoding.hear, flow.each_recording(cut, recordings, on_samples))
         found = in_parallel(decoding.decode, _with_languages(passages, decoding.options.language))
         return chain.from_iterable([item] if isinstance(item, End) else item for item in found)

@@ -10,6 +10,7 @@ from tqdm import tqdm
 from kasr.errors import InputError
 from kasr.hub.preset import LanguageModel
 from kasr.media import AudioSource, Reader, source_name
+from kasr.media.sources import reopenable
 from kasr.recognition import flow, pipeline
 from kasr.recognition.decoding import Decoding
 from kasr.recognition.flow import Recording
@@ -94,6 +95,8 @@ class Recognizer:
             if bar is not None:
                 bar.update(count / self.sample_rate)
 
+        if chunk_ms is not None:
+            self._check_streams()
         segments = self._segments(recordings, chunk_ms, on_samples, options)
         return flow.transcripts(segments, self.sample_rate)
 
@@ -122,6 +125,7 @@ class Recognizer:
             channel: The channel to take, from 0. By default all are mixed.
             options: See `kasr.Options`.
         """
+        self._check_streams()
         rate = self.sample_rate if sample_rate is None else sample_rate
         return Stream(self._decoding(options), chunk_ms, rate, channel)
 
@@ -134,6 +138,7 @@ class Recognizer:
         channel: int | None = None,
     ) -> list[Word]:
         """The times of the words of a known transcript, for up to ten minutes of audio."""
+        audio = reopenable(audio)  # It is read twice, and may be a pipe.
         tokens, name = self.tokenizer.encode(text), source_name(audio)
         # The lattice has a cell for each frame and token, so it grows with the square of time.
         seconds = self.reader.duration(audio, sample_rate=sample_rate)
@@ -144,6 +149,13 @@ class Recognizer:
         if (path := best_path(log_probs, tokens)) is None:
             raise InputError(f"{name}: the text is too long to be said in {seconds:.2f} s")
         return list(self._decoding({"lm_weight": 0}).words(tokens, path, log_probs, first_frame=0))
+
+    def _check_streams(self) -> None:
+        if not self.runtime.geometry.streams:
+            raise InputError(
+                "This model hears an utterance whole, so it cannot stream or take chunk_ms. "
+                "For live audio use a preset such as u2_conformer."
+            )
 
     def _decoding(self, options: Mapping[str, Any]) -> Decoding:
         return Decoding(self.runtime, self.tokenizer, self._options(options), self.lm)

@@ -18,6 +18,8 @@ from kasr.hub.preset import Preset
 from tests.hub.test_preset import FORMAT_1, cache, contents  # noqa: F401
 from tests.models import tiny
 
+pytestmark = pytest.mark.any_backend
+
 ORIGINAL = Preset.open(FORMAT_1 / "filterbank")
 FILES = {
     "config.json": b'{"model_type": "plain"}',
@@ -32,9 +34,9 @@ def plain(monkeypatch):
         recognises=lambda path: any(
             b'"model_type"' in f.read_bytes() for f in path.glob("c*.json")
         ),
-        config=lambda path: ORIGINAL.config,
-        tokenizer=lambda path: ORIGINAL.tokenizer(),
-        weights=lambda path: load_file(path / "tensors.safetensors"),
+        read=lambda path: foreign.Contents(
+            ORIGINAL.config, ORIGINAL.tokenizer(), lambda: load_file(path / "tensors.safetensors")
+        ),
     )
     monkeypatch.setattr(foreign, "CONVERTERS", ("plain",))
     monkeypatch.setattr(foreign, "converter", lambda name: converter)

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 
 import kasr
 from kasr.errors import PresetError
-from kasr.hub import catalogue, preset, weights
+from kasr.hub import catalogue, wav2vec2, weights
 from kasr.hub.preset import Preset
 from kasr.models import variables
 from tests.models import tiny
@@ -77,6 +77,7 @@ def test_a_whole_preset_has_lora_merged_in_and_stands_alone(folder, tmp_path):
     assert (loaded.lora_rank, loaded.settings()) == (0, model.settings())
 
 
+@pytest.mark.any_backend
 def test_loading_names_every_tensor_that_does_not_fit(folder):
     tensors = load_file(folder / "model.safetensors")
     del tensors["frontend/mean"]
@@ -105,6 +106,7 @@ def test_loading_names_every_tensor_that_does_not_fit(folder):
         ({"base": {"preset": "nowhere"}}, "needs its base, nowhere"),
     ],
 )
+@pytest.mark.any_backend
 def test_a_bad_config_is_explained(folder, changes, message):
     edit_config(folder, **changes)
     with pytest.raises(PresetError, match=message):
@@ -112,6 +114,7 @@ def test_a_bad_config_is_explained(folder, changes, message):
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "model.safetensors"])
+@pytest.mark.any_backend
 def test_a_cut_or_missing_file_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:-20])
     with pytest.raises(PresetError, match=name):
@@ -121,6 +124,7 @@ def test_a_cut_or_missing_file_is_named(folder, name):
         kasr.from_preset(folder)
 
 
+@pytest.mark.any_backend
 def test_a_failed_save_leaves_the_old_preset(folder, monkeypatch):
     before, model = contents(folder), tiny.tiny(letters="xyz")
 
@@ -128,7 +132,7 @@ def test_a_failed_save_leaves_the_old_preset(folder, monkeypatch):
         path.write_bytes(b"half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(preset, "save_file", full_disk)
+    monkeypatch.setattr(weights, "save_file", full_disk)
     with pytest.raises(OSError, match="No space"):
         model.save_to_preset(folder)
     model.ctc.logits.bias.assign(np.full(5, np.nan))
@@ -137,6 +141,7 @@ def test_a_failed_save_leaves_the_old_preset(folder, monkeypatch):
     assert contents(folder) == before
 
 
+@pytest.mark.any_backend
 class TestDelta:
     def test_it_holds_only_what_changed_and_loads_the_same(self, folder, tmp_path):
         model = tuned(folder)
@@ -169,6 +174,19 @@ class TestDelta:
         with pytest.raises(PresetError, match="loop"):
             kasr.from_preset(folder)
 
+    def test_each_file_is_hashed_once_until_it_changes(self, folder, tmp_path, monkeypatch):
+        hashed, digest = [], hashlib.file_digest
+        monkeypatch.setattr(hashlib, "file_digest", lambda *a: hashed.append(1) or digest(*a))
+        (model := tuned(folder)).save_to_preset(tmp_path / "delta", base=folder)
+        delta = Preset.open(tmp_path / "delta")
+        assert QUERY in delta.weights()
+        assert len(hashed) == 2
+        stored = (folder / "model.safetensors").read_bytes()
+        assert delta.base.fingerprint() == hashlib.sha256(stored + b"null").hexdigest()[:20]
+        model.save_to_preset(folder)
+        with pytest.raises(PresetError, match="changed since"):
+            delta.weights()
+
     def test_it_is_merged_once_however_many_ask(self, folder, tmp_path, cache, monkeypatch):
         tuned(folder).save_to_preset(tmp_path / "delta", base=folder)
         delta, merges, apply = Preset.open(tmp_path / "delta"), [], weights.apply_delta
@@ -188,6 +206,7 @@ class TestDelta:
             tiny.assert_same_weights(first, other)
 
 
+@pytest.mark.any_backend
 class TestHub:
     def test_each_revision_loads_as_it_was_pushed(self, hub, folder):
         first, second = kasr.from_preset(folder), tuned(folder)
@@ -206,8 +225,8 @@ class TestHub:
 
     def test_a_foreign_base_needs_the_network_only_once(self, hub, folder, monkeypatch):
         whole, data = Preset.open(folder).weights(), (folder / "model.safetensors").read_bytes()
-        monkeypatch.setitem(preset._CONVERTERS, "plain", load_file)
-        base = {"converter": "plain", "repo": "org/base", "file": "model.safetensors"}
+        monkeypatch.setattr(wav2vec2, "convert", load_file)
+        base = {"converter": "wav2vec2", "repo": "org/base", "file": "model.safetensors"}
         base["revision"] = hub.add("org/base", {"model.safetensors": data})
         edit_config(folder, base=base | {"sha256": hashlib.sha256(data).hexdigest()})
         big = np.linspace(-1, 1, 4096, dtype="f").reshape(64, 64)

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 import kasr
 from kasr.recognition.evaluation import evaluate
 from kasr.recognition.modes import Hypothesis
-from kasr.recognition.passages import cut_passages
+from kasr.recognition.passages import cut_at_pauses
 from kasr.recognition.prompted_decoding import PromptedDecoding
+from kasr.recognition.transcript import Segment
 from kasr.search.warping import warp
 from kasr.text import error_rates
 from kasr.text.normalizers import english
@@ -49,6 +50,14 @@ def test_errors_are_counted_on_words_as_spoken(whisper, speech):
     assert result.wer < 10
 
 
+def test_a_translation_is_scored_as_english(whisper, speech, monkeypatch):
+    written = Segment("Mr. Roux has 2 cats.", ())
+    monkeypatch.setattr(PromptedDecoding, "decode", lambda self, passage: [written])
+    rows = [Utterance(speech["amiable"].path, "mister roux has two cats")]
+    rates = [evaluate(whisper, rows, language="fr", translate=it).wer for it in (True, False)]
+    assert rates == [0, 40]
+
+
 def test_a_long_recording_keeps_every_sentence(whisper, speech):
     clips = [*speech.values(), *reversed(speech.values())][:-1]
     result = whisper.transcribe(np.concatenate([c.samples for c in clips]), sample_rate=RATE)
@@ -57,10 +66,10 @@ def test_a_long_recording_keeps_every_sentence(whisper, speech):
     assert result.words[-1].end == pytest.approx(result.duration, abs=0.6)
 
 
-def test_passages_lose_no_sample_and_cut_no_word(whisper, int8, speech):
+def test_passages_lose_no_sample_and_cut_no_word(int8, speech):
     samples = np.concatenate([clip.samples[3000:-3000] for clip in speech.values()])
     words = int8.align(samples, " ".join(c.text for c in speech.values()), sample_rate=RATE)
-    passages = list(cut_passages(np.array_split(np.tile(samples, 9), 50), whisper.runtime.geometry))
+    passages = list(cut_at_pauses(np.array_split(np.tile(samples, 9), 50), 320, 1500))
     np.testing.assert_array_equal(
         np.concatenate([p.samples for p in passages]), np.tile(samples, 9)
     )

@@ -17,6 +17,8 @@ from kasr.text import (
     train_tokenizer,
 )
 
+pytestmark = pytest.mark.any_backend
+
 LEXICON = {"the": "DH AH", "cat": "K AE T", "it's": "IH T S", "zoë": "Z OW IY", "猫": "M AW"}
 TEXTS = ["The cat!", "It's the cat, Zoë.", "猫猫 cat"]
 LETTERS = GraphemeTokenizer(
@@ -166,6 +168,7 @@ class TestTraining:
         ("kind", "texts", "options", "message"),
         [
             ("letters", TEXTS, {}, "Choose from"),
+            ("byte_pair", TEXTS, {}, "Choose from: grapheme, word, subword, byte, phoneme[.]"),
             ("word", ["", "?"], {}, "no text"),
             ("word", "the cat", {}, "list of transcripts"),
             ("word", TEXTS, {"size": 0}, "no room"),

@@ -16,8 +16,8 @@ from safetensors.numpy import load_file, save_file
 
 from kasr import files
 from kasr.hub import weights
-from kasr.hub.preset import write_preset
 from kasr.hub.weights import Weights
+from kasr.hub.writing import write_preset
 from kasr.media.ticks import STREAMS
 from kasr.models import variables
 from kasr.models.audio_visual import AudioVisual
@@ -106,4 +106,5 @@ def language_model(texts: list[str], tokenizer: Tokenizer, epochs: int = 20) -> 
     return variables.export(lm)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -12,7 +12,7 @@ import keras
 import kasr
 from examples.las_digits import RATE, strings
 from kasr.hub import weights
-from kasr.hub.preset import write_preset
+from kasr.hub.writing import write_preset
 from kasr.models import variables
 from kasr.models.hmm import HybridHMM, TandemHMM
 from kasr.recognition.evaluation import evaluate
@@ -85,4 +85,5 @@ def results(model: HybridHMM, test: Path) -> list[dict[str, object]]:
     ]
 
 
-main()
+if __name__ == "__main__":
+    main()
