@@ -13,7 +13,6 @@ Tensor = Any
 """A tensor of whichever backend runs, or a NumPy array."""
 
 BACKENDS = ("tensorflow", "jax", "torch")
-LINEAR = "...i,io->...o"
 
 
 class Spec(NamedTuple):
@@ -100,11 +99,25 @@ def linear(x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
     if name() == "tensorflow":  # Its matmul is slow to broadcast a kernel over a batch.
         import tensorflow as tf
 
-        kernel = ops.convert_to_tensor(kernel)
-        product = tf.einsum(LINEAR, tf.cast(x, kernel.dtype), kernel)
+        # Given "...", the kernel's gradient would be made for every row, and only then summed.
+        kernel, rows = ops.convert_to_tensor(kernel), "abcdefgh"[: len(x.shape) - 1]
+        product = tf.einsum(f"{rows}i,io->{rows}o", tf.cast(x, kernel.dtype), kernel)
     else:
         product = ops.matmul(x, kernel)
     return product if bias is None else product + bias
+
+
+def quick_dropout(x: Tensor, rate: float, seeds: Any) -> Tensor | None:
+    """On a processor PyTorch draws slowly, and far more bits than it needs. `None` elsewhere."""
+    if name() != "torch" or x.device.type != "cpu":
+        return None
+    import numpy as np
+    import torch
+
+    generator = np.random.PCG64(seeds.next().numpy().astype(np.uint32))
+    bits = generator.random_raw(x.numel() // 4 + 1).view(np.uint16)[: x.numel()]
+    kept = torch.from_numpy(bits >= int(rate * 2**16)).view(x.shape)
+    return x * kept.to(x.dtype).div_(1 - rate)
 
 
 def gelu(x: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ def write_model(graph: bytes, weights: Weights, target: Path) -> None:
         if kernel is None or kernel.size < _SMALLEST_QUANTIZED or kernel.ndim not in (2, 4):
             integers.nodes.append(node)
         elif node.op_type == "Conv":
-            x, _, bias, *_ = *node.input, None
+            x, bias = node.input[0], next(iter(node.input[2:]), None)
             integers.convolve(x, kernel, bias, _options(node)["strides"], node.output[0])
         else:
             integers.multiply(node.input[0], kernel, node.output[0])

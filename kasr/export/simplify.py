@@ -4,13 +4,14 @@ Most nodes of a trace only work out shapes, and in a stream's small steps they c
 arithmetic.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from kasr.backend import LINEAR
+_LINEAR = re.compile(rb"([a-h]*)i,io->\1o")
 
 Size = int | tuple[str, int]
 """A number, or a tensor's name and one of its axes."""
@@ -47,7 +48,7 @@ def _within(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
 
 def _name_products(graph: onnx.GraphProto) -> None:
     for node in _within(graph.node):
-        if node.op_type == "Einsum" and node.attribute[0].s == LINEAR.encode():
+        if node.op_type == "Einsum" and _LINEAR.fullmatch(node.attribute[0].s):
             node.op_type = "MatMul"
             del node.attribute[:]
 
@@ -73,7 +74,9 @@ def _fix_reshapes(graph: onnx.GraphProto, rank: Callable[[str], int | None]) -> 
                 target = [0 if n == (node.input[0], axis) else n for axis, n in enumerate(own)]
                 if all(isinstance(size, int) for size in target):
                     node.input[1] = name = f"{node.output[0]}:target"
-                    graph.initializer.append(numpy_helper.from_array(np.int64(target), name))
+                    graph.initializer.append(
+                        numpy_helper.from_array(np.array(target, np.int64), name)
+                    )
 
 
 def _merge_repeats(graph: onnx.GraphProto) -> None:

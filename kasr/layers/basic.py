@@ -78,6 +78,17 @@ class LayerNorm(keras.layers.LayerNormalization):
 
 
 @serializable
+class Dropout(keras.layers.Dropout):
+    """Keras's, but quicker on PyTorch."""
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        dropped = None
+        if training and 0 < self.rate < 1 and self.noise_shape is None:
+            dropped = backend.quick_dropout(inputs, self.rate, self.seed_generator)
+        return super().call(inputs, training) if dropped is None else dropped
+
+
+@serializable
 class FeedForward(keras.Layer):
     """Two linear maps around an activation: `(..., width)` to `(..., width)`."""
 
@@ -89,7 +100,7 @@ class FeedForward(keras.Layer):
             backend.gelu if activation == "gelu" else keras.activations.get(activation)
         )
         self.expand = Linear(hidden_width, **part_of(self, "expand"))
-        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.dropout = Dropout(dropout, dtype=self.dtype_policy)
 
     def build(self, input_shape: Shape) -> None:
         self.contract = Linear(width_of(input_shape), **part_of(self, "contract"))

@@ -9,6 +9,7 @@ from keras import ops
 from kasr.backend import Tensor
 from kasr.layers.attention import MultiHeadAttention, RelativePositions, attention_bias
 from kasr.layers.basic import (
+    Dropout,
     FeedForward,
     LayerNorm,
     Shape,
@@ -84,7 +85,7 @@ class ConformerBlock(keras.Layer):
         )
         self.macaron_norm = LayerNorm(**part_of(self, "macaron_norm")) if macaron else None
         self.final_norm = LayerNorm(**part_of(self, "final_norm"))
-        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.dropout = Dropout(dropout, dtype=self.dtype_policy)
 
     def build(self, input_shape: Shape) -> None:
         options = (

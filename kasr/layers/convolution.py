@@ -87,13 +87,13 @@ class CausalConvolution(keras.Layer):
             # Measured from what a zero frame becomes, padding and a new cache are still zeros.
             rest = _gated(ops.convert_to_tensor(self.expand.bias))
             gated, filtered = gated - rest, rest * ops.sum(kernel, axis=0) + filtered
-        history = self.kernel_size - 1
+        history, shape = self.kernel_size - 1, ops.shape(gated)
         seen = _after(cache, gated, history)
 
         # Shifted multiply-adds: XLA's depthwise convolution is slower on a CPU.
         for tap, weights in enumerate(ops.unstack(kernel)):
             if timeline is None or timeline.chunk_ends is None:
-                shifted = seen[:, tap : tap - history or None]
+                shifted = ops.slice(seen, [0, tap, 0], shape)
             else:
                 shifted = ops.take(seen, timeline.rows_before(history - tap) + history, axis=1)
             filtered = shifted * weights + filtered

@@ -11,6 +11,7 @@ from keras import ops
 from kasr.backend import Tensor
 from kasr.layers.attention import MultiHeadAttention, attention_bias
 from kasr.layers.basic import (
+    Dropout,
     FeedForward,
     LayerNorm,
     Linear,
@@ -40,7 +41,7 @@ class DecoderBlock(keras.Layer):
             hidden_width, activation, dropout, **part_of(self, "feed_forward")
         )
         self.norms = [LayerNorm(**part_of(self, f"norm_{i}")) for i in range(3)]
-        self.dropout = keras.layers.Dropout(dropout, dtype=self.dtype_policy)
+        self.dropout = Dropout(dropout, dtype=self.dtype_policy)
 
     def build(self, input_shape: Shape) -> None:
         build_all(

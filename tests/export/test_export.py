@@ -91,6 +91,28 @@ def test_an_integer_product_keeps_quiet_rows_and_small_channels(bits, tmp_path):
     ).all()
 
 
+@pytest.mark.any_backend
+@pytest.mark.parametrize(("size", "strides"), [((3, 3), (2, 2)), ((1, 9), (1, 1))])
+def test_an_integer_convolution_is_the_float_one_for_each_recording(size, strides, tmp_path):
+    rng = np.random.default_rng(0)
+    shapes = {"argument_0": (2, 48, 8, 13), "kernel": (*size, 48, 160), "bias": (160,)}
+    given = {name: rng.normal(size=shape).astype("f4") for name, shape in shapes.items()}
+    given["argument_0"][1] *= 100
+    graph = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 18]> filters (float[n, 48, h, w] argument_0, '
+        "float[a, b, 48, 160] kernel, float[160] bias) => (float[n, 160, i, j] y) "
+        "{ turned = Transpose <perm = [3, 2, 0, 1]> (kernel) "
+        f"y = Conv <strides = {list(strides)}> (argument_0, turned, bias) }}"
+    ).SerializeToString()
+    (expected,) = onnxruntime.InferenceSession(graph).run(None, given)
+    x = {"argument_0": given.pop("argument_0")}
+    quantize.write_model(graph, given, tmp_path / "a.onnx")
+    (y,) = onnxruntime.InferenceSession(tmp_path / "a.onnx").run(None, x)
+    errors = (y - expected).std(axis=(1, 2, 3)) / expected.std(axis=(1, 2, 3))
+    assert (errors > 1e-4).all()  # So it did run in integers.
+    assert (errors < 0.03).all()
+
+
 def test_without_tensorflow_the_command_falls_back_and_python_says_why(
     saved, speech, tmp_path, monkeypatch
 ):
