@@ -25,10 +25,14 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kasr"
+    return Path(os.environ.get("KASR_CACHE") or default).expanduser()
+
+
 def cached(name: str, write: Callable[[Path], object]) -> Path:
     """A file in the cache, which `write` makes once however many processes ask for it."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kasr"
-    path = Path(os.environ.get("KASR_CACHE") or default).expanduser() / name
+    path = cache_folder() / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{name}.lock")):

@@ -92,9 +92,14 @@ def open_recognizer(handle: str, runtime: str | None) -> "Recognizer":
 
 def import_keras() -> None:
     """TensorFlow greets from C++ as it loads, before any setting can stop it."""
+    from kasr import files
+
     # A parent process that has imported TensorFlow or JAX hands down a 1 that nobody chose.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    # JAX compiles for up to a minute for each shape, which a later run can be spared.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(files.cache_folder() / "jax"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2 << 30))
     with _native_errors_discarded():
         import keras  # noqa: F401
 
