@@ -95,8 +95,8 @@ class Decoding:
         self, words: Sequence[tuple[str, int, int]], spans: np.ndarray, doubts: np.ndarray
     ) -> tuple[Word, ...]:
         """`Tokenizer.words`, with spans in frames of the recording and doubts in nats."""
-        times = np.round(spans * self.geometry.frame_seconds, 3).tolist()
-        confidences = confidence(doubts, *self.options.calibration).round(4).tolist()
+        times = np.round(spans.astype(float) * self.geometry.frame_seconds, 3).tolist()
+        confidences = confidence(doubts.astype(float), *self.options.calibration).round(4).tolist()
         return tuple(
             Word(word, start, end, sure)
             for (word, _, _), (start, end), sure in zip(words, times, confidences, strict=True)

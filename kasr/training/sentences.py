@@ -52,8 +52,10 @@ class SentenceDataset(OrderedDataset):
                 continue
             if len(tokens):
                 self._rows += np.array_split(tokens, -(-len(tokens) // max_tokens))
+        if not self._rows and not self.left_out:
+            raise InputError("The text has no sentences.")
         if len(self._rows) <= len(self.left_out):
-            first = self.left_out[0] if self.left_out else ""
+            first = self.left_out[0]
             raise InputError(f"The tokenizer can write too little of the text, such as {first!r}.")
         lengths = np.array([len(row) for row in self._rows])
         self._buckets = make_buckets(lengths, batch_tokens, max_buckets, 1)

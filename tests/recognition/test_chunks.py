@@ -13,7 +13,8 @@ def blocks(samples, size):
 
 
 @pytest.mark.parametrize(("frontend", "chunk_size"), [("waveform", 8), ("filterbank", 2)])
-def test_any_block_size_equals_the_masked_network(speech, frontend, chunk_size):
+def test_any_block_size_equals_the_masked_network(speech, frontend, chunk_size, monkeypatch):
+    monkeypatch.setattr("kasr.recognition.chunks._GROWTH", 5)  # Of a cache of 12 frames.
     model, samples = random_model(frontend), speech["young_man"].samples[3000:20_111]
     masked = backend.compile(lambda *x: model.encode(*x, chunk_size), lambda: model.weights)
     _, expected, (length,) = map(np.asarray, masked(samples[None], np.int32([len(samples)])))

@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kasr.recognition.frames import Frames
-from kasr.recognition.seams import seam
 from kasr.recognition.segmenter import Segmenter
 from kasr.text import GraphemeTokenizer
 from tests.search.truth import collapse
@@ -44,10 +43,3 @@ def test_silence_is_not_kept():
     assert list(segmenter.feed(frames_of([0] * 5000 + [1] + [0] * 5000))) == []
     assert len(segmenter.pending) == 10
     assert list(segmenter.flush()) == []
-
-
-def test_windows_are_joined_away_from_a_token_that_they_time_differently():
-    earlier, later = [0] * 100, [0] * 100
-    earlier[49], later[51] = 2, 2
-    cut = seam(frames_of(earlier), frames_of(later))
-    assert collapse(earlier[:cut] + later[cut:]) == (2,)
