@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 arange, concatenate, full, zeros = np.arange, np.concatenate, np.full, np.zeros
-exp, log, logaddexp, matmul = np.exp, np.log, np.logaddexp, np.matmul
+exp, log, matmul = np.exp, np.log, np.matmul
 maximum, minimum, tanh, where = np.maximum, np.minimum, np.tanh, np.where
 take_along_axis, convert_to_tensor = np.take_along_axis, np.asarray
 
@@ -21,6 +21,12 @@ all, any, argmax, max, sum = (
 cast, reshape, swapaxes, take = (
     getattr(np.ndarray, name) for name in ("astype", "reshape", "swapaxes", "take")
 )
+
+
+def logaddexp(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if x.size < 256:  # NumPy's own is one call, but takes an element at a time.
+        return np.logaddexp(x, y)
+    return np.maximum(x, y) + np.log1p(np.exp(-np.abs(x - y)))
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
