@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from kasr.media import Reader
 from kasr.recognition.network import Network
 from kasr.search import host
 
@@ -45,29 +46,40 @@ class OnnxRuntime:
         with self._lock:
             if method not in self._sessions:
                 began = time.perf_counter()
-                # A pattern keeps a block for each new length. Only a stream's stay the same.
-                is_live = method in ("frontend_step", "encoder_step")
-                session = self._read(method, partial(_session, cores=self._cores, pattern=is_live))
+                session = self._read(method, partial(_session, options=self._options(method)))
                 fixed = {value.name: levels() for value in session.get_overridable_initializers()}
                 self._sessions[method] = session, fixed
                 self.preparing_seconds += time.perf_counter() - began
         return self._sessions[method]
 
+    def _options(self, method: str) -> onnxruntime.SessionOptions:
+        options = session_options(self._cores)
+        # A pattern keeps a block for each new length. Only a stream's stay the same.
+        options.enable_mem_pattern = method in ("frontend_step", "encoder_step")
+        if method == "encode" and Reader.of(self.geometry).sample_shape:
+            # Filters for pictures gain by a layout that depends on the processor, so is not saved.
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        return options
+
 
 @cache
 def levels() -> np.ndarray:
     """127 if this processor multiplies whole bytes exactly, and otherwise 63."""
-    probe = _session(Path(__file__).with_name("bundled") / "probe.onnx")
+    probe = _session(Path(__file__).with_name("bundled") / "probe.onnx", session_options(1))
     (sums,) = probe.run(None, {"x": np.full((8, 64), 255, np.uint8)})
     return np.array(127 if (sums == 64 * 255 * 127).all() else 63, np.float32)
 
 
-def _session(path: Path, cores: int = 1, pattern: bool = False) -> onnxruntime.InferenceSession:
+def session_options(cores: int) -> onnxruntime.SessionOptions:
+    """For a model that is already optimised."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = cores, 3
-    options.enable_mem_pattern = pattern
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return options
+
+
+def _session(path: Path, options: onnxruntime.SessionOptions) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 

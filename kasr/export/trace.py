@@ -10,13 +10,14 @@ import zipfile
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import keras
 import onnx
 import tensorflow as tf
 import tf2onnx
 
-from kasr import models
+from kasr import backend, models
 from kasr.backend import Spec
 from kasr.errors import InputError
 from kasr.export import graphs
@@ -66,12 +67,14 @@ def trace(model: models.SpeechModel, method: str, signature: list[Spec]) -> onnx
 
     specs = [tf.TensorSpec(*spec, name=f"argument_{i}") for i, spec in enumerate(signature)]
     specs += [tf.TensorSpec(variable.shape, name=name) for name, variable in named.items()]
-    function = tf.function(call, autograph=False).get_concrete_function(*specs)
+    with mock.patch.object(backend, "fused_lstm", _mark_lstm):
+        function = tf.function(call, autograph=False).get_concrete_function(*specs)
     inputs = [tensor.name for tensor in function.inputs]
     # tf2onnx's optimisers are left out: they take minutes, and break reshapes of dynamic shape.
     graph = tf2onnx.tfonnx.process_tf_graph(
         function.graph,
         opset=_OPSET,
+        custom_op_handlers={"PyFunc": (_name_lstm, [])},
         input_names=inputs,
         output_names=[tensor.name for tensor in function.outputs],
         tensors_to_rename={name: spec.name for name, spec in zip(inputs, specs, strict=True)},
@@ -82,6 +85,27 @@ def trace(model: models.SpeechModel, method: str, signature: list[Spec]) -> onnx
     traced = graph.make_model(method)
     simplify(traced.graph, lambda name: graph.get_rank(name))
     return traced
+
+
+def _mark_lstm(x: Any, kernel: Any, recurrent_kernel: Any, bias: Any) -> Any:
+    """An operation that never runs, with the arguments of ONNX's LSTM. A loop is far slower."""
+
+    def reordered(weights: Any) -> Any:
+        entering, forgetting, content, leaving = tf.split(tf.transpose(weights), 4)
+        return tf.concat([entering, leaving, forgetting, content], 0)[None]
+
+    kernels = map(reordered, (kernel, recurrent_kernel))
+    biases = tf.concat([reordered(bias), tf.zeros_like(bias)[None]], 1)
+    arguments = [tf.transpose(x, [1, 0, 2]), *kernels, biases]
+    (outputs,) = tf.raw_ops.PyFunc(input=arguments, token="LSTM", Tout=[tf.float32])
+    outputs.set_shape([x.shape[1], 1, x.shape[0], recurrent_kernel.shape[0]])
+    return tf.transpose(tf.squeeze(outputs, 1), [1, 0, 2])
+
+
+def _name_lstm(graph: Any, node: Any, *_: object) -> None:
+    node.type = "LSTM"
+    node.attr.clear()
+    node.set_attr("hidden_size", graph.get_shape(node.output[0])[-1])
 
 
 if __name__ == "__main__":

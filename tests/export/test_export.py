@@ -72,6 +72,17 @@ def test_any_model_exports_and_decodes_as_before(saved, speech, tmp_path, monkey
         kasr.from_preset(tmp_path / "onnx", "int8")
 
 
+@pytest.mark.skipif(backend.name() != "torch", reason="once is enough")
+def test_exported_lstms_are_those_of_keras():
+    model, exported = (kasr.from_preset("av_late_fusion", kind) for kind in ("keras", "int8"))
+    ticks = np.random.default_rng(0).uniform(0, 1, (2, 40, *model.sample_shape)).astype("f4")
+    ours, theirs = (
+        own.network.encode(ticks, np.int32([40, 23]))[0][1, :20]
+        for own in (exported.runtime, model.recognizer.runtime)
+    )
+    assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(theirs)
+
+
 @pytest.mark.any_backend
 @pytest.mark.parametrize("bits", ["this processor's", "seven"])
 def test_an_integer_product_keeps_quiet_rows_and_small_channels(bits, tmp_path):
