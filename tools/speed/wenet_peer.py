@@ -40,7 +40,7 @@ def seed(experiment: str, manifest: str, folder: str) -> None:
     recipe = yaml.safe_load((path := Path(folder, "train.yaml")).read_bytes())
     path.write_text(yaml.safe_dump({k: v for k, v in recipe.items() if "cmvn" not in k}))
     torch.manual_seed(0)
-    model, rows = build(folder), read_manifest(manifest)[:4]
+    model, rows = build(folder), read_manifest(manifest)[:100]
     encoded, head = (
         torch.cat([model.encoder(*features(row.read()))[0][0] for row in rows]),
         model.ctc.ctc_lo,
@@ -48,7 +48,15 @@ def seed(experiment: str, manifest: str, folder: str) -> None:
     head.weight *= 12 / head(encoded).std(dim=0).mean()
     head.bias -= head(encoded).mean(dim=0)
     logits = head(encoded)
-    head.bias[0] += (logits[:, 1:].amax(dim=1) - logits[:, 0]).quantile(1 - _TOKENS_A_FRAME)
+    best, tokens = logits[:, 1:].max(dim=1)
+    leads = best - logits[:, 0]
+
+    def miss(bias: torch.Tensor) -> float:
+        """Counted in the text, since a token that lasts several frames is written once."""
+        written = torch.where(leads > bias, tokens + 1, 0).unique_consecutive().count_nonzero()
+        return abs(written / len(tokens) - _TOKENS_A_FRAME)
+
+    head.bias[0] += min(leads.quantile(torch.linspace(0, 1, 500)), key=miss)
     torch.save(model.state_dict(), Path(folder, "final.pt"))
     print("{}")
 
