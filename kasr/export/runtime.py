@@ -56,7 +56,7 @@ class OnnxRuntime:
         options = session_options(self._cores)
         # A pattern keeps a block for each new length. Only a stream's stay the same.
         options.enable_mem_pattern = method in ("frontend_step", "encoder_step")
-        if method == "encode" and Reader.of(self.geometry).sample_shape:
+        if method == "encode" and Reader.of(self.geometry).shape:
             # Filters for pictures gain by a layout that depends on the processor, so is not saved.
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
         return options
