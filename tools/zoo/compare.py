@@ -43,10 +43,8 @@ def delay_ms(recognizer: Recognizer, rows: Sequence[Utterance]) -> float:
 @click.argument("digits")
 @click.option("--picture", type=Path, default="docs/alignments.png")
 def main(speech: str, digits: str, picture: Path) -> None:
-    print(
-        "| Preset | Greedy | × CTC's | Default | × CTC's greedy | Delay | Times real time | Size |"
-    )
-    print("|---|" + "--:|" * 7)
+    print("| Preset | Greedy | × CTC's | Default | × CTC's greedy | Delay | Size |")
+    print("|---|" + "--:|" * 6)
     examples, panels, least = read_manifest(_EXAMPLES / "clips.jsonl"), {}, None
     for name in (*_HEADS, *_HMMS):
         if name in _HEADS:
@@ -55,15 +53,13 @@ def main(speech: str, digits: str, picture: Path) -> None:
             least, recognizer = least or rates[0], heard.recognizer
             cells = [f"{value:.2f}" for rate in rates for value in (rate, rate / least)]
             cells.append("" if name == "las" else f"{delay_ms(recognizer, examples):.0f} ms")
-            speed = evaluate(recognizer, read_manifest(speech)[::40]).rtfx
             samples = read_audio(_EXAMPLES / "young_man.flac", end=1.25)
         else:
             recognizer, rows = kasr.from_preset(name, "int8"), read_manifest(digits)
-            result = evaluate(recognizer, rows)
-            cells, speed = ["", "", f"{result.wer:.2f}", "", ""], result.rtfx
+            cells = ["", "", f"{evaluate(recognizer, rows).wer:.2f}", "", ""]
             samples = rows[-1].read()
         size = (catalogue.folders()[name] / catalogue.WEIGHTS).stat().st_size / 1e6
-        print(f"| `{name}` | {' | '.join(cells)} | {speed:.1f} | {size:.1f} MB |", flush=True)
+        print(f"| `{name}` | {' | '.join(cells)} | {size:.1f} MB |", flush=True)
         panels[name] = pictures.alignment(recognizer, samples), len(samples) / _RATE
     pictures.draw(panels, picture)
 
