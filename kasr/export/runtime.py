@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -16,6 +17,11 @@ from kasr.media import Reader
 from kasr.recognition.network import Network
 from kasr.search import host
 
+_CROWDED_CALLS = 8  # After so many, a method's second session has repaid the time to open it.
+
+_Session = tuple[onnxruntime.InferenceSession, dict[str, Any]]
+"""With the inputs that never change."""
+
 
 class OnnxRuntime:
     """A `Runtime`. `read(method, load)` gives what `load` makes of that method's file."""
@@ -26,7 +32,9 @@ class OnnxRuntime:
 
     def __init__(self, geometry: Any, read: Callable[[str, Callable[[Path], Any]], Any]) -> None:
         self._read = read
-        self._sessions: dict[str, tuple[onnxruntime.InferenceSession, dict[str, Any]]] = {}
+        self._sessions: dict[tuple[str, int], _Session] = {}
+        self._callers: set[int] = set()
+        self._crowded: Counter[str] = Counter()
         self._lock = threading.Lock()
         self.geometry, self.preparing_seconds = geometry, 0.0
         self._cores = _cores()
@@ -38,22 +46,35 @@ class OnnxRuntime:
         return function(host, self.network, settings, *arrays)
 
     def _run(self, method: str, *arguments: np.ndarray) -> Sequence[np.ndarray]:
-        session, fixed = self._sessions.get(method) or self._open(method)
         given = {f"argument_{i}": np.asarray(argument) for i, argument in enumerate(arguments)}
-        return session.run(None, given | fixed)
+        self._callers.add(caller := threading.get_ident())
+        try:
+            key = method, self._threads(method)
+            session, fixed = self._sessions.get(key) or self._open(*key)
+            return session.run(None, given | fixed)
+        finally:
+            self._callers.remove(caller)
 
-    def _open(self, method: str) -> tuple[onnxruntime.InferenceSession, dict[str, Any]]:
+    def _threads(self, method: str) -> int:
+        """When every core has a caller, one that shares out its work only waits for a core."""
+        if len(self._callers) < self._cores:
+            return self._cores
+        self._crowded[method] += 1
+        return 1 if self._crowded[method] > _CROWDED_CALLS else self._cores
+
+    def _open(self, method: str, threads: int) -> _Session:
         with self._lock:
-            if method not in self._sessions:
-                began = time.perf_counter()
-                session = self._read(method, partial(_session, options=self._options(method)))
+            if (method, threads) not in self._sessions:
+                began, options = time.perf_counter(), self._options(method, threads)
+                session = self._read(method, partial(_session, options=options))
                 fixed = {value.name: levels() for value in session.get_overridable_initializers()}
-                self._sessions[method] = session, fixed
-                self.preparing_seconds += time.perf_counter() - began
-        return self._sessions[method]
+                self._sessions[method, threads] = session, fixed
+                if threads == self._cores:  # The other is opened for speed, so counts as work.
+                    self.preparing_seconds += time.perf_counter() - began
+        return self._sessions[method, threads]
 
-    def _options(self, method: str) -> onnxruntime.SessionOptions:
-        options = session_options(self._cores)
+    def _options(self, method: str, threads: int) -> onnxruntime.SessionOptions:
+        options = session_options(threads)
         # A pattern keeps a block for each new length. Only a stream's stay the same.
         options.enable_mem_pattern = method in ("frontend_step", "encoder_step")
         if method == "encode" and Reader.of(self.geometry).shape:

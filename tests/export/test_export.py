@@ -144,3 +144,14 @@ def test_a_damaged_cache_is_rebuilt(speech, int8, tmp_path, monkeypatch):
     monkeypatch.setenv("KASR_CACHE", str(tmp_path))
     clip = speech["young_man"]
     assert kasr.from_preset("u2_conformer", "int8").transcribe(clip.path).text == clip.text
+
+
+@pytest.mark.any_backend
+def test_crowded_cores_get_sessions_of_one_thread_and_the_same_words(speech, monkeypatch):
+    monkeypatch.setattr(runtime, "_cores", lambda: 2)
+    monkeypatch.setattr(runtime, "_CROWDED_CALLS", 1)
+    recognizer, clip = kasr.from_preset("u2_conformer", "int8"), speech["selfish"].path
+    alone = recognizer.transcribe(clip)
+    assert ("encode", 1) not in recognizer.runtime._sessions
+    assert recognizer.transcribe([clip] * 5) == [alone] * 5
+    assert ("encode", 1) in recognizer.runtime._sessions
