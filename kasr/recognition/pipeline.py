@@ -27,7 +27,9 @@ def segments(
     on_samples: Callable[[int], object],
 ) -> Iterator[Segment | End | None]:
     frames = speech(decoding, recordings, chunk_ms, on_samples)
-    return in_batches(decoding.decode, frames, decoding.runtime.batch_size, 1)
+    # Windows already keep every core busy, but chunks are encoded one after another.
+    workers = 1 if chunk_ms is None else decoding.runtime.workers
+    return in_batches(decoding.decode, frames, decoding.runtime.batch_size, workers)
 
 
 def speech(
