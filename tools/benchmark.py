@@ -31,6 +31,7 @@ Results = dict[str, dict[str, float]]
 
 def run(module: str, *arguments: object, **environment: str) -> str:
     command = [sys.executable, "-m", module, *map(str, arguments)]
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # Or start-up would be mostly compiling.
     return subprocess.check_output(command, text=True, env=os.environ | environment)
 
 

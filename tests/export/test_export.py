@@ -31,6 +31,7 @@ def saved(tmp_path_factory):
     return model, folder
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize("name", [preset["name"] for preset in kasr.list_presets()])
 def test_bundled_presets_need_no_tracing(name):
     preset = Preset.open(name)
@@ -138,6 +139,7 @@ def test_without_tensorflow_the_command_falls_back_and_python_says_why(
     assert result.stdout == model.transcribe(path, mode="greedy").text + "\n"
 
 
+@pytest.mark.any_backend
 def test_a_damaged_cache_is_rebuilt(speech, int8, tmp_path, monkeypatch):
     whole = CachedModels(Preset.open("u2_conformer")).file("score")
     (tmp_path / whole.name).write_bytes(whole.read_bytes()[:999])
