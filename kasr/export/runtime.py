@@ -74,9 +74,11 @@ class OnnxRuntime:
         return self._sessions[method, threads]
 
     def _options(self, method: str, threads: int) -> onnxruntime.SessionOptions:
-        options = session_options(threads)
+        streams = method in ("frontend_step", "encoder_step")
+        # A chunk's products are over sooner than a sleeping thread wakes.
+        options = session_options(threads, spin=streams)
         # A pattern keeps a block for each new length. Only a stream's stay the same.
-        options.enable_mem_pattern = method in ("frontend_step", "encoder_step")
+        options.enable_mem_pattern = streams
         if method == "encode" and Reader.of(self.geometry).shape:
             # Filters for pictures gain by a layout that depends on the processor, so is not saved.
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -91,11 +93,12 @@ def levels() -> np.ndarray:
     return np.array(127 if (sums == 64 * 255 * 127).all() else 63, np.float32)
 
 
-def session_options(cores: int) -> onnxruntime.SessionOptions:
-    """For a model that is already optimised."""
+def session_options(cores: int, spin: bool = False) -> onnxruntime.SessionOptions:
+    """For a model that is already optimised. Threads that `spin` stay awake until a run ends."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = cores, 3
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return options
 
