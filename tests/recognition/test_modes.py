@@ -63,7 +63,7 @@ def test_a_clip_decodes_the_same_alone_and_in_a_batch(tiny, batched, speech, mod
     assert any(transcript.text for transcript in together)
     for clip, transcript in zip(clips, together, strict=True):
         alone = tiny.transcribe(clip, sample_rate=16000, **options)
-        assert dict(transcript.alternatives) == pytest.approx(dict(alone.alternatives), abs=2e-2)
+        assert dict(transcript.alternatives) == pytest.approx(dict(alone.alternatives), abs=2e-3)
 
 
 @pytest.mark.skipif(not backend.compiles_loops(), reason="nothing is compiled")
